@@ -1,0 +1,1 @@
+"""Files to predictions, with Beam calling a model server over gRPC."""

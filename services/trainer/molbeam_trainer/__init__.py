@@ -1,0 +1,1 @@
+"""TFRecords to a SavedModel, its scores, its verdict and its report."""

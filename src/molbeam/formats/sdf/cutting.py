@@ -1,0 +1,46 @@
+"""Cutting an SDF stream into pieces of whole records, without looking inside them."""
+
+from collections.abc import Iterator
+
+from molbeam import limits
+from molbeam.errors import BadFileError
+from molbeam.formats.documents import Chunk, Document
+
+SUFFIXES = (".sdf", ".sd", ".mol")
+CHUNK_BYTES = 24 * limits.MEBIBYTE
+_DELIMITER = b"\n$$$$"
+
+
+def end_of_last_record(text: bytes) -> int:
+    """Just past the last whole delimiter line, or 0."""
+    start = text.rfind(_DELIMITER, 0, text.rfind(b"\n"))
+    return 0 if start < 0 else text.index(b"\n", start + 1) + 1
+
+
+def cut(document: Document, encoding: str, chunk_bytes: int = CHUNK_BYTES) -> Iterator[Chunk]:
+    whole: list[bytes | memoryview] = []
+    size, rest = 0, b""
+    for block in document.text_blocks(encoding):
+        text = rest + block
+        end = end_of_last_record(text)
+        if (text.find(_DELIMITER) if end else len(text)) > limits.RECORD_BYTES:
+            raise BadFileError(
+                f"{document.name} has a record over the limit of 16 MiB. Each record must end with a $$$$ line."
+            )
+        whole.append(memoryview(text)[:end])
+        size, rest = size + end, text[end:]
+        if size >= chunk_bytes:
+            yield Chunk(b"".join(whole))
+            whole, size = [], 0
+    if size or rest:
+        yield Chunk(b"".join([*whole, rest]))
+
+
+def pieces(data: bytes, size: int = 2 * limits.MEBIBYTE) -> Iterator[bytes]:
+    """A chunk in parts small enough for the processor's cache."""
+    start = 0
+    while start < len(data):
+        delimiter = data.find(_DELIMITER, start + size)
+        end = len(data) if delimiter < 0 else data.index(b"\n", delimiter + 1) + 1
+        yield data[start:end]
+        start = end

@@ -1,0 +1,1 @@
+"""Tables: CSV as people save it, and Parquet."""

@@ -1,0 +1,1 @@
+"""What recipes build their networks with. Importing anything here loads TensorFlow."""

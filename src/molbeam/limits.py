@@ -1,0 +1,14 @@
+"""Limits on input, set well above real use. docs/formats.md lists them."""
+
+MEBIBYTE = 1 << 20
+
+RECORD_BYTES = 16 * MEBIBYTE
+LINE_BYTES = MEBIBYTE
+ATOMS = 2000
+RINGS = 200
+COLUMNS = 20_000
+INFLATION_RATIO = 500
+INFLATION_ALLOWANCE_BYTES = 64 * MEBIBYTE  # any compressed file may inflate this far
+REQUEST_BYTES = 32 * MEBIBYTE
+REQUEST_VALUES = 16_000_000
+REQUEST_ATOM_PAIRS = 20_000_000

@@ -1,0 +1,1 @@
+"""Beam code that the preprocessor and the predictor share."""

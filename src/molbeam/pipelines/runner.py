@@ -1,0 +1,81 @@
+"""Choosing Beam's options, and bringing a worker's explanation back to the user."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from molbeam import errors
+from molbeam.errors import UserError
+from molbeam.settings import Settings
+
+Mode = Literal["in_memory", "multi_threading", "multi_processing"]
+
+_LOCAL_RUNNERS = ("fnapirunner", "directrunner", "direct")
+_CLUSTER_WORKERS = 16  # a guess that only decides which files are spread
+_EXPLANATION = re.compile(r"molbeam-(\w+)-([0-9a-f]+)-")
+
+
+def allowed_cores() -> int:
+    """What the affinity mask and the container's CPU quota leave."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return max(1, min(cores, round(int(quota) / int(period))))
+    except (OSError, ValueError):
+        return cores
+
+
+class Runner:
+    def __init__(self, settings: Settings) -> None:
+        self._flags = list(settings.beam_options)
+        try:
+            self._given = PipelineOptions(self._flags).get_all_options(drop_default=True)
+        except SystemExit:
+            raise UserError(f"Beam does not understand the options after `--`: {' '.join(self._flags)}") from None
+        self.is_local = str(self._given.get("runner", "direct")).lower() in _LOCAL_RUNNERS
+        chosen = settings.workers or self._given.get("direct_num_workers")
+        self.is_parallel_by_request = bool(chosen) or "direct_running_mode" in self._given or not self.is_local
+        if self.is_local:
+            self.workers = chosen or allowed_cores()
+        else:
+            self.workers = max(self._given.get("parallelism", 0), self._given.get("num_workers", 0)) or _CLUSTER_WORKERS
+
+    def _options(self, mode: Mode, tasks: int) -> PipelineOptions:
+        if not self.is_local:
+            return PipelineOptions(self._flags)
+        workers = 1 if mode == "in_memory" else max(1, min(self.workers, tasks))
+        mode = self._given.get("direct_running_mode", mode) if workers > 1 else "in_memory"
+        # Beam's default runner would download a binary at run time.
+        return PipelineOptions(self._flags, runner="FnApiRunner", direct_running_mode=mode, direct_num_workers=workers)
+
+    @contextmanager
+    def pipeline(self, mode: Mode, tasks: int) -> Iterator[beam.Pipeline]:
+        """`mode` and `tasks` size the local runner. Other runners go by their own options."""
+        try:
+            with beam.Pipeline(options=self._options(mode, tasks)) as pipeline:
+                yield pipeline
+        except Exception as error:
+            if found := _EXPLANATION.search(str(error)):
+                raise getattr(errors, found[1], UserError)(bytes.fromhex(found[2]).decode()) from None
+            raise
+
+
+def explained(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Runners pass on a worker's failure as text, so an explanation is packed to survive that."""
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return function(*arguments, **keywords)
+        except (UserError, OSError) as error:
+            known = error if isinstance(error, UserError) else errors.from_os_error(error)
+            raise RuntimeError(
+                f"molbeam-{type(known).__name__}-{str(known).encode(errors='replace').hex()}- {known}"
+            ) from None
+
+    return call

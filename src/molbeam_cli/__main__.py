@@ -1,0 +1,3 @@
+from molbeam_cli.main import main
+
+main()
