@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,9 +11,9 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 import orjson
 import typer
 
-from molbeam import __version__, console, errors, files, recipes
+from molbeam import __version__, console, recipes
 from molbeam.errors import UserError
-from molbeam.recipes import Recipe
+from molbeam.process import run_to_exit
 from molbeam.settings import Scope, Settings, flag, read_config
 
 REFUSED = 3
@@ -144,31 +143,5 @@ def _dispatch(program: str, commands: Mapping[str, Command], about: str | None, 
     app(arguments, prog_name=program)
 
 
-def _exit(status: int) -> NoReturn:
-    """Skips the interpreter's shutdown, in which TensorFlow and protobuf are slow and can crash."""
-    files.remove_temporary()
-    os._exit(status)
-
-
 def main(program: str, commands: Mapping[str, Command], about: str | None = None) -> NoReturn:
-    # Stopping at once is safe: an output without its manifest does not exist.
-    for stop in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(stop, lambda number, _: _exit(128 + number))
-    status = 0
-    try:
-        try:
-            _dispatch(program, commands, about, sys.argv[1:])
-        except SystemExit as finished:
-            status = int(finished.code or 0)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        status = 128 + signal.SIGPIPE
-    except (UserError, OSError) as error:
-        explained = error if isinstance(error, UserError) else errors.from_os_error(error)
-        print(f"error: {console.printable(str(explained))}", file=sys.stderr)
-        status = explained.exit_status
-    except Exception:
-        sys.excepthook(*sys.exc_info())
-        status = 1
-    sys.stderr.flush()
-    _exit(status)
+    run_to_exit(lambda: _dispatch(program, commands, about, sys.argv[1:]))

@@ -60,7 +60,7 @@ def _listed(names: Iterable[str]) -> str:
 def check_named_fields(recipe: Recipe, files: Sequence[InputFile], found: set[str]) -> None:
     """A misspelt `--id-field` or `--keep` must not pass as an empty column."""
     settings = recipe.settings
-    named = {name: "--keep" for name in settings.keep}
+    named = dict.fromkeys(settings.keep, "--keep")
     if settings.id_field and settings.given("id_field"):
         named[settings.id_field] = "--id-field"
     for name, option in named.items():

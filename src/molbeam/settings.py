@@ -94,7 +94,7 @@ class Settings(BaseSettings):
     epochs: int | None = setting(None, "The most passes over the data. Default: by its size.", "model", gt=0)
     batch_size: int | None = setting(None, "Records in a training step.", "model", gt=0)
     learning_rate: float | None = setting(None, "The peak learning rate.", "model", gt=0)
-    hidden_units: Widths = setting([64, 64], "The hidden layers' widths, such as 64,64.", "model", min_length=1)
+    hidden_units: Widths = setting([64, 64, 64], "The hidden layers' widths.", "model", min_length=1)
 
     input: Strings = setting([], "Files, folders, globs or s3:// addresses to read.", "input")
     output: str | None = setting(None, "Also write a .jsonl, .csv, .parquet or .sdf file.", "output")

@@ -14,9 +14,8 @@ from molbeam.console import log
 from molbeam.errors import UserError
 from molbeam.files import atomic, hidden_sibling
 from molbeam.manifests import ModelManifest
-from molbeam.recipes import Recipe
 from molbeam.settings import NAME_PATTERN
-from molbeam.store import Store, open_store
+from molbeam.store import Store
 
 CONFIG_FILE = "models.config"
 POLL_SECONDS = 1.0
@@ -73,7 +72,7 @@ class Mirror:
 
     def _mirror_all(self) -> None:
         for name in [self._only] if self._only else self._store.children(""):
-            if re.match(NAME_PATTERN, name) and name != CONFIG_FILE:
+            if re.match(NAME_PATTERN, name) and not name.endswith(".config"):
                 self._guarded(name, lambda name=name: self.mirror(name))  # type: ignore[misc]
 
     def _guarded(self, subject: str, action: Callable[[], None]) -> None:
@@ -119,10 +118,3 @@ class Mirror:
         )
         with atomic(self._folder / CONFIG_FILE) as draft:
             draft.write_text(f"model_config_list {{\n{entries}}}\n" if bases else "# no model is live yet\n")
-
-
-def sync(recipe: Recipe, models: Path, status_url: str) -> None:
-    """Keep a folder for TF Serving in step with every live version in the store."""
-    store = open_store(recipe.settings.store)
-    log.info("sync: mirroring %s into %s", store.address, models)
-    Mirror(store, models, rest_availability(status_url)).run_forever()

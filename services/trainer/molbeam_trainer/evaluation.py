@@ -13,7 +13,7 @@ from molbeam.learning.examples import join
 from molbeam.learning.network import Features
 from molbeam.learning.saved_model import LoadedModel
 from molbeam.learning.training import OutOfFold
-from molbeam.learning.transform import load_layer
+from molbeam.learning.transform import apply_layer, load_layer
 from molbeam.manifests import Scores
 from molbeam.recipes import Input, Recipe
 from molbeam.scores import Scorer
@@ -71,8 +71,7 @@ def baselines(recipe: Recipe, dataset: Dataset, held_out: pa.Table, folds: OutOf
 
         @tf.function(autograph=False, reduce_retracing=True)
         def held_out_features(inputs: Features) -> tf.Tensor:
-            ragged = {raw.name: inputs.pop(raw.name) for raw in recipe.inputs if raw.is_ragged}
-            return recipe.baseline_features({n: f for n, f in transform(inputs).items() if n != "in_domain"} | ragged)
+            return recipe.baseline_features(apply_layer(transform, recipe.inputs, inputs)[0])
 
         batches = records.batches(held_out, recipe.inputs)
         linear = _ridge(

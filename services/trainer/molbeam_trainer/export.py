@@ -14,7 +14,7 @@ from molbeam.learning.examples import LabelScale, join
 from molbeam.learning.network import Estimate, Features
 from molbeam.learning.saved_model import WARM_UP_FILE
 from molbeam.learning.training import Fit
-from molbeam.learning.transform import load_layer, tensor_spec
+from molbeam.learning.transform import apply_layer, load_layer, tensor_spec
 from molbeam.recipes import Input, Recipe
 
 
@@ -44,10 +44,8 @@ class ServingGraph:
 
         @tf.function(autograph=False, input_signature=[specs])
         def estimate(inputs: Features) -> Estimate:
-            ragged = {raw.name: inputs[raw.name] for raw in recipe.inputs if raw.is_ragged}
-            features = dict(transform({name: tensor for name, tensor in inputs.items() if name not in ragged}))
-            in_domain = features.pop("in_domain") > 0
-            result = fit.network(fit.network.prepare(features | ragged))
+            features, in_domain = apply_layer(transform, recipe.inputs, inputs)
+            result = fit.network(fit.network.prepare(features))
             return result._replace(familiar=result.familiar & in_domain)
 
         self._estimate = estimate

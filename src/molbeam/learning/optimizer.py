@@ -18,6 +18,11 @@ def _state(initial: tf.Tensor) -> tf.Variable:
     return tf.Variable(initial, trainable=False)
 
 
+def _is_matrix(variable: tf.Variable) -> bool:
+    """Or a stack of matrices, one for each member of an ensemble."""
+    return variable.shape.rank >= 2 and variable.shape[-2] > 1
+
+
 class _Moments(tf.Module):
     """Adam's running averages for one variable, and the bases of a matrix's two sides."""
 
@@ -25,10 +30,10 @@ class _Moments(tf.Module):
         super().__init__()
         self.mean = _state(tf.zeros_like(variable))
         self.variance = _state(tf.zeros_like(variable))
-        rotated = variable.shape.rank == 2 and max(variable.shape) <= LARGEST_ROTATED_SIDE
-        sides = list(variable.shape) if rotated else []
-        self.covariances = [_state(tf.zeros((side, side))) for side in sides]
-        self.bases = [_state(tf.eye(side)) for side in sides]
+        rotated = _is_matrix(variable) and max(variable.shape) <= LARGEST_ROTATED_SIDE
+        sides = list(variable.shape[-2:]) if rotated else []
+        self.bases = [_state(tf.eye(side, batch_shape=variable.shape[:-2])) for side in sides]
+        self.covariances = [_state(tf.zeros_like(basis)) for basis in self.bases]
 
     def direction(self, gradient: tf.Tensor) -> tf.Tensor:
         mean = self.mean.assign_add((1 - MOMENTUM) * (gradient - self.mean))
@@ -44,7 +49,7 @@ class _Moments(tf.Module):
 
     def refresh_bases(self) -> None:
         for covariance, basis in zip(self.covariances, self.bases, strict=True):
-            scaled = tf.cast(covariance / (tf.linalg.trace(covariance) + 1e-30), tf.float64)
+            scaled = tf.cast(covariance / (tf.linalg.trace(covariance)[..., None, None] + 1e-30), tf.float64)
             basis.assign(tf.cast(tf.linalg.eigh(scaled)[1], tf.float32))
             covariance.assign(covariance * VARIANCE_DECAY**STEPS_PER_BASIS)
 
@@ -63,7 +68,7 @@ class Soap(tf.Module):
         for moments, gradient, variable in zip(self._moments, clipped, variables, strict=True):
             if gradient is not None:
                 step = moments.direction(gradient)
-                if variable.shape.rank == 2:
+                if _is_matrix(variable):
                     step += self._weight_decay * variable
                 variable.assign_sub(rate * step)
 

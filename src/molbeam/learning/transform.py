@@ -51,3 +51,13 @@ def tensor_spec(raw: Input) -> tf.TensorSpec:
 
 def load_layer(folder: str) -> Callable[[Features], Features]:
     return tft.TFTransformOutput(folder).transform_features_layer()
+
+
+def apply_layer(
+    layer: Callable[[Features], Features], inputs: Sequence[Input], raw: Features
+) -> tuple[Features, tf.Tensor]:
+    """What the network sees of a batch of raw inputs, and whether the transform finds each record in the domain."""
+    ragged = {spec.name: raw[spec.name] for spec in inputs if spec.is_ragged}
+    features = dict(layer({name: tensor for name, tensor in raw.items() if name not in ragged}))
+    in_domain = features.pop("in_domain") > 0
+    return features | ragged, in_domain

@@ -59,25 +59,29 @@ def decode_inputs(request: predict_pb2.PredictRequest, expected: Any) -> dict[st
     return decoded
 
 
+def predict(models: Models, request: predict_pb2.PredictRequest) -> predict_pb2.PredictResponse:
+    servable, name = models.find(request.model_spec), request.model_spec.signature_name or "serving_default"
+    signature, wanted = servable.signature(name, Code.FAILED_PRECONDITION), list(request.output_filter)
+    inputs = decode_inputs(request, signature.inputs)
+    if len(set(wanted) & set(signature.outputs)) < len(wanted):
+        raise ServingError(f"output_filter must name distinct outputs among {sorted(signature.outputs)}.")
+    spec = {"name": servable.name, "version": {"value": servable.version}, "signature_name": name}
+    response = predict_pb2.PredictResponse(model_spec=spec)
+    for output, values in servable.run(name, inputs, wanted).items():
+        tensor, dtype = response.outputs[output], tf.as_dtype(signature.outputs[output].dtype)
+        tensor.dtype = dtype.as_datatype_enum
+        tensor.tensor_shape.CopyFrom(tf.TensorShape(np.shape(values)).as_proto())
+        getattr(tensor, _TYPED_FIELDS[dtype.name]).extend(np.ravel(values).tolist())
+    return response
+
+
 class _Predictions(prediction_service_pb2_grpc.PredictionServiceServicer):
     def __init__(self, models: Models) -> None:
         self._models = models
 
     @_answering
     def Predict(self, request: predict_pb2.PredictRequest) -> predict_pb2.PredictResponse:
-        servable, name = self._models.find(request.model_spec), request.model_spec.signature_name or "serving_default"
-        signature, wanted = servable.signature(name, Code.FAILED_PRECONDITION), list(request.output_filter)
-        inputs = decode_inputs(request, signature.inputs)
-        if len(set(wanted) & set(signature.outputs)) < len(wanted):
-            raise ServingError(f"output_filter must name distinct outputs among {sorted(signature.outputs)}.")
-        spec = {"name": servable.name, "version": {"value": servable.version}, "signature_name": name}
-        response = predict_pb2.PredictResponse(model_spec=spec)
-        for output, values in servable.run(name, inputs, wanted).items():
-            tensor, dtype = response.outputs[output], tf.as_dtype(signature.outputs[output].dtype)
-            tensor.dtype = dtype.as_datatype_enum
-            tensor.tensor_shape.CopyFrom(tf.TensorShape(np.shape(values)).as_proto())
-            getattr(tensor, _TYPED_FIELDS[dtype.name]).extend(np.ravel(values).tolist())
-        return response
+        return predict(self._models, request)
 
     @_answering
     def GetModelMetadata(self, request: Any) -> Any:

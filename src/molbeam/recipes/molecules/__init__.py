@@ -1,6 +1,6 @@
 """The worked example: a molecule's energy from its counts of C, H, O and N."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,10 @@ from molbeam.formats.sdf.topology import read_topology
 from molbeam.recipes.base import Need, Tensors
 from molbeam.recipes.chemical import SdfRecipe
 from molbeam.records import Input, mix, stacked
+
+if TYPE_CHECKING:
+    from molbeam.learning.network import Network
+    from molbeam.learning.training import Schedule
 
 COUNTED = {"TotalC": 6, "TotalH": 1, "TotalO": 8, "TotalN": 7}
 _ELEMENTS = 128
@@ -77,7 +81,30 @@ class Molecules(SdfRecipe):
         import tensorflow_transform as tft
 
         counts = tf.cast(tf.stack([inputs[name] for name in COUNTED], axis=1), tf.float32)
-        return {"scaled_counts": tft.scale_to_0_1(counts, elementwise=True)}
+        carbon, hydrogen, oxygen, nitrogen = tf.unstack(counts, axis=1)
+        # Rings plus double bonds: it drives the energy, and is a small difference of large counts.
+        unsaturation = carbon + (nitrogen - hydrogen) / 2 + 1
+        shares = (
+            tf.stack([hydrogen, oxygen, nitrogen, unsaturation], 1) / (tf.abs(carbon + oxygen + nitrogen) + 1)[:, None]
+        )
+        return {
+            "scaled_counts": tft.scale_to_0_1(counts, elementwise=True),
+            "composition": tft.scale_to_z_score(
+                tf.concat([counts, unsaturation[:, None], shares], 1), elementwise=True
+            ),
+        }
+
+    def network(self) -> "Network":
+        from molbeam.learning.network import DenseNetwork
+
+        return DenseNetwork(self.settings.hidden_units, members=6, knee=3.0)
+
+    def schedule(self, examples: int) -> "Schedule":
+        from molbeam.learning.training import Schedule
+
+        return Schedule.for_size(
+            examples, self.settings, visits=900_000, batch_size=256, most_epochs=70, learning_rate=0.02
+        )
 
     def slices(self, records: pa.Table) -> dict[str, Any]:
         return {"C, N and O atoms": sum(records[name].to_numpy() for name in ("TotalC", "TotalN", "TotalO"))}

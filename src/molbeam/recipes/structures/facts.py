@@ -1,6 +1,8 @@
 """What a request says about a molecule: its atoms, bonds and coordinates, and RDKit's descriptors of its parent."""
 
 import functools
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 from rdkit import Chem
@@ -9,9 +11,13 @@ from rdkit.Chem.MolStandardize import rdMolStandardize
 from rdkit.Chem.Scaffolds import MurckoScaffold
 
 from molbeam.errors import RecordError
+from molbeam.recipes.base import Need
+from molbeam.records import text_key
 
 _BOND_TYPES = {Chem.BondType.SINGLE: 1, Chem.BondType.DOUBLE: 2, Chem.BondType.TRIPLE: 3, Chem.BondType.AROMATIC: 4}
 _OTHER_BOND = 5
+_FOUR_NEIGHBOURS = Chem.MolFromSmarts("[#6X4,#7X4]")
+_HEAVY_HYDROGEN = Chem.MolFromSmarts("[2#1,3#1]")
 
 # None of these depends on stereochemistry, isotopes or atom order, so every drawing of a molecule gets the same values.
 _PROPERTIES = rdMolDescriptors.Properties(
@@ -53,9 +59,6 @@ def bonds(molecule: Chem.Mol) -> list[int]:
         bond = molecule.GetBondWithIdx(index)
         values += (bond.GetBeginAtomIdx(), bond.GetEndAtomIdx(), _BOND_TYPES.get(bond.GetBondType(), _OTHER_BOND), ring)
     return values
-
-
-_FOUR_NEIGHBOURS = Chem.MolFromSmarts("[#6X4,#7X4]")
 
 
 def coordinates(molecule: Chem.Mol) -> list[float]:
@@ -114,3 +117,49 @@ def scaffold(molecule: Chem.Mol) -> str:
     """The Bemis-Murcko scaffold's skeleton. A molecule without rings stands for itself."""
     core = MurckoScaffold.GetScaffoldForMol(molecule)
     return skeleton(core if core.GetNumAtoms() else molecule)
+
+
+def _describe(molecule: Chem.Mol, need: Need, keep_salts: bool, by_scaffold: bool) -> dict[str, Any]:
+    heavy = Chem.RemoveAllHs(molecule, sanitize=False)
+    if not heavy.GetNumAtoms():
+        raise RecordError("no atoms but hydrogen")
+    has_isotopes = molecule.HasSubstructMatch(_HEAVY_HYDROGEN)
+    facts: dict[str, Any] = {"smiles": Chem.MolToSmiles(Chem.RemoveHs(molecule) if has_isotopes else heavy)}
+    if "coordinates" in need.inputs:
+        try:
+            facts |= {"coordinates": coordinates(molecule), "atoms": atoms(molecule), "bonds": bonds(molecule)}
+        except RecordError:
+            if "coordinates" in need.required:
+                raise
+    if "parent_atoms" not in need.inputs and need.purpose == "predict":
+        return facts
+    Chem.SanitizeMol(heavy)
+    main = parent(heavy)
+    if "parent_atoms" in need.inputs:
+        graph = heavy if keep_salts else main
+        facts |= {"parent_atoms": atoms(graph), "parent_bonds": bonds(graph), "descriptors": descriptors(graph)}
+    if need.purpose != "predict":
+        facts["identity"] = text_key(skeleton(main))
+        facts["split_key"] = text_key(scaffold(main)) if by_scaffold else facts["identity"]
+    return facts
+
+
+def describe_each(
+    texts: Iterable[Any],
+    parse: Callable[[Any], Chem.Mol],
+    wanted: list[bool],
+    need: Need,
+    keep_salts: bool,
+    by_scaffold: bool,
+) -> dict[str, list[Any]]:
+    """A reader's columns. A record that is not `wanted` is only checked."""
+    rows: list[dict[str, Any]] = []
+    for text, is_wanted in zip(texts, wanted, strict=True):
+        try:
+            molecule = parse(text)
+            rows.append(_describe(molecule, need, keep_salts, by_scaffold) if is_wanted else {})
+        except RecordError as error:
+            rows.append({"error": str(error)})
+        except (RuntimeError, ValueError) as error:  # how RDKit's C++ failures arrive
+            rows.append({"error": f"impossible chemistry: {' '.join(str(error).split())[:200]}"})
+    return {name: [row.get(name) for row in rows] for name in {name for row in rows for name in row}}

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from molbeam import limits
 from molbeam.recipes.structures.model.graphs import Graph, indices
 
 CUTOFF_ANGSTROM = 9.0
@@ -34,10 +35,20 @@ def _dot(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
     return x + y + z
 
 
+def _size_check(graph: Graph) -> tf.Operation:
+    """Pairs and torsions grow faster than a request does, so a small request could otherwise exhaust the server."""
+    atoms = graph.per_molecule(tf.ones_like(graph.molecule, tf.float32))
+    work = tf.reduce_sum(tf.square(atoms)) / 2 + tf.reduce_sum(tf.cast(graph.degree, tf.float32) ** 3)
+    message = f"The request is over the limit of {limits.REQUEST_ATOM_PAIRS:,} atom pairs. Send fewer molecules."
+    return tf.Assert(work <= limits.REQUEST_ATOM_PAIRS, [message])
+
+
 def measure(graph: Graph, padded_atoms: tf.Tensor, padded_coordinates: tf.Tensor) -> Geometry:
     position = tf.gather_nd(padded_coordinates, tf.where(padded_atoms[:, :, 0] > 0))
     source, target, degree = graph.source, graph.target, graph.degree
-    edge = tf.range(tf.shape(source)[0])
+    with tf.control_dependencies([_size_check(graph)]):
+        edge, degree = tf.range(tf.shape(source)[0]), tf.identity(degree)
+        graph = graph._replace(molecule=tf.identity(graph.molecule))
     edges_end = tf.cumsum(degree)
     edges_start = edges_end - degree
 

@@ -93,3 +93,10 @@ def atom_features(graph: Graph) -> tf.Tensor:
 
 def bond_features(graph: Graph) -> tf.Tensor:
     return tf.concat([_one_hot(graph.bond[:, 0], BOND_TYPES), _one_hot(graph.bond[:, 1], RING_SIZES)], 1)
+
+
+def heavy_graph(features: dict[str, tf.Tensor], uses_geometry: bool = False) -> Graph:
+    """With geometry the model sees the record as drawn, and otherwise its parent."""
+    if uses_geometry:
+        return without_hydrogens(flatten(features["atoms"], features["bonds"]))[0]
+    return flatten(features["parent_atoms"], features["parent_bonds"])

@@ -1,22 +1,27 @@
 """Message passing over the bond graph, with optional terms in the molecule's geometry."""
 
-import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import tensorflow as tf
 from tf_keras.layers import Dense
 
+from molbeam.learning.network import Estimate, Features, Network, silent, smooth_error
 from molbeam.recipes.structures.model import geometry, graphs
 from molbeam.recipes.structures.model.geometry import Geometry
 from molbeam.recipes.structures.model.graphs import Graph
 
-X = lambda k, d: type(d)(os.environ.get(k, d))
-TERM_WIDTH = X("TW", 32)
+TERM_WIDTH = 32
 # Labels arrive with unit variance. A molecule has dozens of atoms and hundreds of terms, so each starts out small.
 ATOM_UNIT = 1 / 20
 TERM_UNIT = 1 / 40
+# Predicting each length and angle teaches the atoms' types from every bond, where the label gives one number a molecule.
+SURPRISE_WEIGHT = 0.02
 
 
-def _silent(units: int) -> Dense:
-    return Dense(units, kernel_initializer="zeros")
+def _softly_bounded(value: tf.Tensor, bound: float) -> tf.Tensor:
+    """Keeps a length or angle of a kind that is rare in training from blowing up its quadratic."""
+    return bound * tf.tanh(value / bound)
 
 
 def _columns(matrix: tf.Tensor) -> list[tf.Tensor]:
@@ -24,12 +29,12 @@ def _columns(matrix: tf.Tensor) -> list[tf.Tensor]:
 
 
 class AtomVectors(tf.Module):
-    def __init__(self, width: int, rounds: int) -> None:
+    def __init__(self, width: int, hidden_units: Sequence[int]) -> None:
         super().__init__()
         self._embed = Dense(width)
         self._rounds = [
-            [Dense(width, use_bias=False), Dense(width, use_bias=False), Dense(width, "relu"), _silent(width)]
-            for _ in range(rounds)
+            [Dense(width, use_bias=False), Dense(width, use_bias=False), Dense(units, "relu"), silent(width)]
+            for units in hidden_units
         ]
 
     def __call__(self, graph: Graph) -> tf.Tensor:
@@ -47,9 +52,9 @@ class Readout(tf.Module):
 
     def __init__(self, width: int, pooled: bool) -> None:
         super().__init__()
-        self._hidden, self._atom = Dense(width, "relu"), _silent(1)
+        self._hidden, self._atom = Dense(width, "relu"), silent(1)
         self._offset = tf.Variable(0.0)
-        self._whole = [Dense(width, "relu"), _silent(1)] if pooled else []
+        self._whole = [Dense(width, "relu"), silent(1)] if pooled else []
 
     def __call__(self, graph: Graph, vectors: tf.Tensor) -> tf.Tensor:
         hidden = self._hidden(vectors)
@@ -72,9 +77,9 @@ class GeometryTerms(tf.Module):
         self._bond_half, self._arm, self._twist, self._axis_half = (Dense(TERM_WIDTH) for _ in range(4))
         self._ring = Dense(TERM_WIDTH, use_bias=False)
         self._angle_hidden, self._torsion_hidden = Dense(TERM_WIDTH, "relu"), Dense(TERM_WIDTH, "relu")
-        self._bond, self._angle, self._torsion, self._pyramid = _silent(4), _silent(5), _silent(3), _silent(1)
-        self._lean = _silent(1)
-        self._contact, self._pair_product, self._pair_sum = Dense(8), _silent(3), _silent(3)
+        self._bond, self._angle, self._torsion, self._pyramid = silent(4), silent(5), silent(3), silent(1)
+        self._lean = silent(1)
+        self._contact, self._pair_product, self._pair_sum = Dense(8), silent(3), silent(3)
 
     def __call__(self, graph: Graph, shape: Geometry, vectors: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Each molecule's sum of terms, and how far its lengths and angles are from those the network expects."""
@@ -105,7 +110,7 @@ class GeometryTerms(tf.Module):
         to_hydrogen = tf.gather(is_hydrogen, graph.source) | tf.gather(is_hydrogen, graph.target)
         stretch = 10 * (shape.length - tf.where(to_hydrogen, 1.05, 1.45)) - usual  # in tenths of an ångström
         surprise = tf.abs(stretch)
-        stretch = X("SB", 3.0) * tf.tanh((tf.stop_gradient(stretch) if X("SG", 0) else stretch) / X("SB", 3.0))
+        stretch = _softly_bounded(stretch, 3.0)
         return 0.5 * (constant + stretch * (slope + (3 + stiffness) * stretch)), stretch, surprise
 
     def _angles(self, shape: Geometry, edges: tf.Tensor, lean: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -117,7 +122,7 @@ class GeometryTerms(tf.Module):
         usual, slope, stiffness, skew, constant = _columns(self._angle(hidden))
         bend = 5 * (shape.angle - tf.gather([2.0, 1.05, 1.55], shape.angle_ring)) - usual  # in fifths of a radian
         surprise = tf.abs(bend)
-        bend = X("AB", 4.0) * tf.tanh((tf.stop_gradient(bend) if X("SG", 0) else bend) / X("AB", 4.0))
+        bend = _softly_bounded(bend, 4.0)
         slope += tf.add_n([tf.gather(lean, edge) for edge in shape.angle_edges])
         return constant + bend * (slope + bend * (2 + stiffness + 0.1 * skew * bend)), surprise
 
@@ -139,9 +144,52 @@ class GeometryTerms(tf.Module):
         repulsion = _seventh_power(1.07 / (reach + 0.07))
         well = repulsion * (1.12 / (_seventh_power(reach) + 0.12) - 2)
         taper = tf.square(1 - shape.distance / geometry.CUTOFF_ANGSTROM)
-        return 0.04 * tf.exp(2 * tf.tanh(0.25 * depth)) * well + X("Q", 0.1) * charge * taper / (shape.distance + 0.5)
+        return 0.04 * tf.exp(2 * tf.tanh(0.25 * depth)) * well + 0.1 * charge * taper / (shape.distance + 0.5)
 
 
 def _seventh_power(value: tf.Tensor) -> tf.Tensor:
     squared = tf.square(value)
     return tf.square(squared) * squared * value
+
+
+class Batch(NamedTuple):
+    heavy: Graph
+    # Only where geometry is used: all atoms, each one's place in `heavy`, and the measurements.
+    drawn: tuple[Graph, tf.Tensor, Geometry] | tuple[()]
+
+
+def prepare_batch(features: Features, uses_geometry: bool) -> Batch:
+    if not uses_geometry:
+        return Batch(graphs.heavy_graph(features), ())
+    graph = graphs.flatten(features["atoms"], features["bonds"])
+    heavy, place = graphs.without_hydrogens(graph)
+    return Batch(heavy, (graph, place, geometry.measure(graph, features["atoms"], features["coordinates"])))
+
+
+class MoleculeNetwork(Network):
+    """Messages pass between heavy atoms alone, which halves the work; a hydrogen takes its neighbour's vector."""
+
+    def __init__(self, hidden_units: Sequence[int], pooled: bool, uses_geometry: bool) -> None:
+        super().__init__()
+        width = hidden_units[0]
+        self._vectors, self._readout = AtomVectors(width, hidden_units), Readout(width, pooled)
+        self._terms = GeometryTerms(width) if uses_geometry else None
+
+    def prepare(self, features: Features) -> Batch:
+        return prepare_batch(features, self._terms is not None)
+
+    def __call__(self, prepared: Batch) -> Estimate:
+        """The spread is how surprising the geometry is; the ensemble builds the real one from it."""
+        vectors = self._vectors(prepared.heavy)
+        value = self._readout(prepared.heavy, vectors)
+        surprise = tf.zeros_like(value)
+        if self._terms is not None and prepared.drawn:
+            graph, place, shape = prepared.drawn
+            terms, surprise = self._terms(graph, shape, tf.gather(vectors, place))
+            value += terms
+        return Estimate(value, surprise, tf.ones_like(value, tf.bool))
+
+    def loss(self, prepared: Batch, label: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        value, surprise, _ = self(prepared)
+        knee = 0.01 if prepared.drawn else 0.2
+        return tf.reduce_mean(smooth_error(value - label, knee) + SURPRISE_WEIGHT * surprise), value
