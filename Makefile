@@ -8,7 +8,7 @@ JOBS = extractor preprocessor trainer predictor
 WITH_DATA = $(if $(DATA),--data=$(abspath $(DATA)))
 export PATH := $(abspath $(BIN)):$(PATH):$(TOOLS)/minio/bin
 
-.PHONY: demo install minio lint test test-faults test-containers test-kubernetes test-flink fuzz benchmark accuracy flink-image k8s-rerun pin
+.PHONY: demo install minio lint test test-install test-faults test-containers test-kubernetes test-flink fuzz benchmark accuracy flink-image k8s-rerun pin
 
 demo: install
 	$(BIN)/molbeam run --output molbeam-store/demo-predictions.csv
@@ -29,6 +29,9 @@ lint: install
 
 test: minio
 	$(BIN)/pytest -n 2 --dist loadfile $(WITH_DATA)
+
+test-install: install
+	tests/install_checks.sh
 
 test-faults: minio
 	$(BIN)/pytest tests/test_faults.py --faults=40 -s

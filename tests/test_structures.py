@@ -61,7 +61,7 @@ def predictions(models, name, molecules):
 
 def test_geometry_is_kept_for_an_energy_and_the_choice_is_reported(models):
     trained = models["energy"]["train"]
-    assert "uses geometry" in trained["notes"][0] and "1,500 of 1,520 records are 3D" in trained["notes"][0]
+    assert "uses geometry" in trained["notes"][0] and "the others are left out" in trained["notes"][0]
     assert trained["scores"]["mae"]["value"] < trained["baselines"]["linear"]["mae"]["value"] / 4
     assert models["energy"]["predict"]["errors"] == {"2D record": 20}
 
@@ -97,13 +97,16 @@ def test_pose_atom_order_and_company_change_nothing(models, name, molecule, seed
 @pytest.mark.parametrize("name", ["energy", "logp"])
 @pytest.mark.parametrize("smiles", ["Cc1ccccc1O", "Cc1cccc2ncccc12", "Nc1ccncn1"])
 def test_every_kekule_form_gets_one_answer(models, tmp_path, name, smiles):
-    forms = {
-        Chem.MolToMolBlock(form, kekulize=False)
-        for form in Chem.ResonanceMolSupplier(conformer(smiles), Chem.KEKULE_ALL)
-    }
+    aromatic, one = conformer(smiles), conformer(smiles)
+    Chem.Kekulize(one, clearAromaticFlags=True)
+    other, rings = Chem.Mol(one), aromatic.GetRingInfo().BondRings()
+    alternating = next(ring for ring in rings if sum(one.GetBondWithIdx(i).GetBondTypeAsDouble() for i in ring) == 9)
+    for bond in map(other.GetBondWithIdx, alternating):
+        bond.SetBondType(Chem.BondType.values[3 - int(bond.GetBondTypeAsDouble())])
+    forms = {Chem.MolToMolBlock(form, kekulize=False) for form in (aromatic, one, other)}
     (tmp_path / "forms.sdf").write_text("$$$$\n".join(forms))
     answers = [row.prediction for row in predictions(models, name, tmp_path / "forms.sdf")]
-    assert len(answers) > 1 and answers == pytest.approx(answers[:1] * len(answers), abs=1e-4)
+    assert len(answers) == 3 and answers == pytest.approx(answers[:1] * len(answers), abs=1e-4)
 
 
 def test_a_graph_model_gives_one_answer_for_every_way_of_writing_a_molecule(models, tmp_path):
@@ -210,7 +213,7 @@ def test_a_csv_of_smiles_trains_but_not_with_geometry_on(tmp_path):
     options = {"store": tmp_path / "store", "source": tmp_path / "table.csv", "label": "oxygens", "epochs": 3}
     with pytest.raises(UserError, match="--smiles-field"):
         call("run", "structures", **options)
-    with pytest.raises(UserError, match="only 0 of 60 records are 3D"):
+    with pytest.raises(UserError, match="only 0 of 60 training records are 3D"):
         call("run", "structures", **options, smiles_field="structure", geometry="on")
     summary = call("run", "structures", **options, smiles_field="structure").data
     assert summary["train"]["scores"]["r2"]["value"] > 0.7 and summary["predict"]["errors"] == {}

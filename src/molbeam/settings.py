@@ -112,6 +112,15 @@ class Settings(BaseSettings):
             raise ValueError(f"not a regular expression ({error})") from None
         return pattern
 
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, encoding: str) -> str:
+        try:
+            "x".encode(encoding)
+        except LookupError:
+            raise ValueError("unknown; try utf-8, windows-1252, utf-16-le or shift_jis") from None
+        return encoding
+
     @classmethod
     def names_in(cls, *scopes: Scope) -> list[str]:
         return [

@@ -46,7 +46,7 @@ def cli(*arguments, status=0, env=None, module="molbeam_cli", **options):
         capture_output=True,
         text=True,
         env=os.environ | (env or {}),
-        timeout=900,
+        timeout=400,
         **options,
     )
     assert result.returncode == status, result.stderr

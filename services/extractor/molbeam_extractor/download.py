@@ -21,7 +21,7 @@ def retried(name: str, action: Callable[[], T], progress: Callable[[], int] = la
     while True:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(PassingError),
-            wait=tenacity.wait_exponential_jitter(FIRST_WAIT_SECONDS, jitter=FIRST_WAIT_SECONDS),
+            wait=tenacity.wait_exponential(FIRST_WAIT_SECONDS) + tenacity.wait_random(0, FIRST_WAIT_SECONDS),
             stop=tenacity.stop_after_attempt(ATTEMPTS),
             before_sleep=lambda state: log.info(
                 "extract: %s: %s; trying again", name, state.outcome and state.outcome.exception()

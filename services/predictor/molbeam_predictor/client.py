@@ -66,7 +66,7 @@ class ModelClient:
             retry=tenacity.retry_if_exception(
                 lambda error: isinstance(error, grpc.RpcError) and error.code() in _PASSING
             ),
-            wait=tenacity.wait_exponential_jitter(0.1, max=2, jitter=0.1),
+            wait=tenacity.wait_random_exponential(0.2, max=2),
             stop=tenacity.stop_after_delay(OUTAGE_SECONDS),
             reraise=True,
         )

@@ -77,7 +77,8 @@ class Watcher:
         if file.store:
             return True  # an object appears whole or not at all
         state = (file.name, file.size, file.tag)
-        quiet = time.monotonic() - self._since.setdefault(state, time.monotonic())
+        since = self._since.setdefault(state, time.monotonic())
+        quiet = time.monotonic() - since
         if quiet < QUIET_SECONDS or _is_open_for_writing(Path(file.location)):
             return False
         if state not in self._unfinished and not _looks_whole(file, reader):

@@ -1,5 +1,6 @@
 """An input file as a stream of bytes or text, whether it is plain, gzipped or inside a zip archive."""
 
+import codecs
 import io
 import zipfile
 import zlib
@@ -14,10 +15,11 @@ import webencodings
 from isal import igzip, isal_zlib
 
 from molbeam import limits
-from molbeam.errors import BadFileError, UserError
+from molbeam.errors import BadFileError
 from molbeam.sources import is_data_file
 
 BLOCK_BYTES = limits.MEBIBYTE
+_SIP_BYTES = 16 << 10
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _UNSUPPORTED = {b"BZh9": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"7z\xbc\xaf": "7z", b"Rar!": "RAR"}
 _DAMAGE = (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile, NotImplementedError)
@@ -28,6 +30,19 @@ class Chunk(NamedTuple):
 
     data: bytes
     layout: Any = None
+
+
+class _Sipping:
+    """Hands the inflater a little at a time, so that the file's position shows how much it has used."""
+
+    def __init__(self, stored: IO[bytes]) -> None:
+        self._stored = stored
+        self.read, self.seek = stored.read, stored.seek
+
+    def readinto(self, buffer: memoryview) -> int:
+        data = self._stored.read(min(len(buffer), _SIP_BYTES))
+        buffer[: len(data)] = data
+        return len(data)
 
 
 @dataclass(frozen=True)
@@ -42,11 +57,17 @@ class Document:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
+        with self._open_both() as (_, stream):
+            yield stream
+
+    @contextmanager
+    def _open_both(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        """As stored, and inflated."""
         try:
             with self.opener() as stored:
                 is_gzip = stored.read(2) == _GZIP
                 stored.seek(0)
-                yield igzip.open(stored) if is_gzip else stored  # type: ignore[no-untyped-call]
+                yield stored, igzip.open(_Sipping(stored)) if is_gzip else stored  # type: ignore[no-untyped-call]
         except _DAMAGE as error:
             raise BadFileError(f"{self.name} is cut short or damaged ({error}). Fetch or save it again.") from None
 
@@ -54,28 +75,34 @@ class Document:
         with self.open() as stream:
             return stream.read(size)
 
-    def check_inflation(self, inflated: int) -> None:
-        if inflated > max(limits.INFLATION_ALLOWANCE_BYTES, limits.INFLATION_RATIO * self.stored_size):
+    def check_inflation(self, inflated: int, stored: int | None = None) -> None:
+        most = limits.INFLATION_RATIO * (self.stored_size if stored is None else stored)
+        if inflated > max(limits.INFLATION_ALLOWANCE_BYTES, most):
             raise BadFileError(
                 f"{self.name} inflates to more than {limits.INFLATION_RATIO} times its size, which is the limit. "
                 "If it really is data, unpack it first."
             )
 
     def blocks(self) -> Iterator[bytes]:
+        """What inflates suspiciously is held back, so that a bomb is refused before any time goes into reading it."""
+        held: list[bytes] = []
         inflated = 0
-        with self.open() as stream:
+        with self._open_both() as (stored, stream):
             while block := stream.read(BLOCK_BYTES):
-                inflated += len(block)
-                self.check_inflation(inflated)
-                yield block
+                inflated, used = inflated + len(block), min(stored.tell(), self.stored_size)
+                self.check_inflation(inflated, used)
+                held.append(block)
+                if inflated <= limits.INFLATION_RATIO * used:
+                    yield from held
+                    held.clear()
+        yield from held
 
     def text_blocks(self, encoding: str) -> Iterator[bytes]:
         """UTF-8 with `\\n` line ends and a final one. Bytes that the encoding does not define pass through."""
-        if webencodings.lookup(encoding) is None:
-            raise UserError(f"--encoding {encoding} is unknown. Try utf-8, windows-1252, utf-16le or shift_jis.")
+        unmarked = webencodings.Encoding(encoding, codecs.lookup(encoding))
         newlines, unfinished = io.IncrementalNewlineDecoder(None, translate=True), 0
         try:
-            for text in webencodings.iter_decode(self.blocks(), encoding, "surrogateescape")[0]:
+            for text in webencodings.iter_decode(self.blocks(), unmarked, "surrogateescape")[0]:
                 block = newlines.decode(text).encode(errors="surrogateescape")
                 # No block is much longer than the limit, so only a line that spans blocks can pass it.
                 first_end = block.find(b"\n")

@@ -93,7 +93,7 @@ class S3Store(Store):
     def _call(self, action: Callable[[], T], patience: float = OUTAGE_SECONDS) -> T:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_is_passing),
-            wait=tenacity.wait_exponential_jitter(0.2, max=3, jitter=0.2),
+            wait=tenacity.wait_random_exponential(0.2, max=3),
             stop=tenacity.stop_after_delay(patience),
         )
         place = f"{self.address} at {self._endpoint[0]}"

@@ -66,9 +66,10 @@ class SdfBlock(Fields):
         wide = np.flatnonzero((self.lengths >= 39) & (self.lengths != 69))  # 69 is an atom line
         version = self.read(self.starts[wide] + 33, "<u8") & 0xFFFF_FFFE_FFFF  # the mask makes V3000 V2000
         marks = wide[(version == word(b" V2000")) & (self.heads[wide] & 0xF0_0000 == 0x30_0000)]
+        first, last = first[first < last], last[first < last]
         if np.array_equal(marks, first + HEADER_LINES):
             return first, last, marks
-        edges = np.searchsorted(marks, np.append(first, last[-1]))
+        edges = np.searchsorted(marks, np.append(first, len(self.lengths)))
         records = [
             record
             for index, (start, stop) in enumerate(zip(first.tolist(), last.tolist(), strict=True))

@@ -37,7 +37,7 @@ class Rows(Fields):
         columns = self.layout.columns
         chosen = columns if wanted is None else [found for name in wanted for found in spellings(name, columns)]
         if self.layout.delimiter is None:
-            self._table = pa.ipc.open_stream(chunk.data).read_all().rename_columns(map(str, range(len(columns))))
+            self._table = pa.ipc.open_stream(chunk.data).read_all().rename_columns(list(map(str, range(len(columns)))))
             self.errors = pa.nulls(len(self._table), pa.string())
         else:
             self._table, self.errors = _parse(chunk.data, self.layout, sorted({*map(columns.index, chosen)}))

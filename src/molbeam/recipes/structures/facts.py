@@ -1,17 +1,16 @@
 """What a request says about a molecule: its atoms, bonds and coordinates, and RDKit's descriptors of its parent."""
 
-import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from rdkit import Chem
 from rdkit.Chem import rdMolDescriptors
-from rdkit.Chem.MolStandardize import rdMolStandardize
 from rdkit.Chem.Scaffolds import MurckoScaffold
 
 from molbeam.errors import RecordError
 from molbeam.recipes.base import Need
+from molbeam.recipes.structures.salts import parent
 from molbeam.records import text_key
 
 _BOND_TYPES = {Chem.BondType.SINGLE: 1, Chem.BondType.DOUBLE: 2, Chem.BondType.TRIPLE: 3, Chem.BondType.AROMATIC: 4}
@@ -74,28 +73,6 @@ def coordinates(molecule: Chem.Mol) -> list[float]:
     if molecule.GetNumAtoms(onlyExplicit=False) > molecule.GetNumAtoms():
         raise RecordError("hydrogens are not drawn: the model needs every hydrogen's 3D position")
     return positions.ravel().tolist()
-
-
-@functools.cache
-def _standardisers() -> tuple[rdMolStandardize.FragmentRemover, rdMolStandardize.Uncharger]:
-    return rdMolStandardize.FragmentRemover(), rdMolStandardize.Uncharger()
-
-
-def _size_then_name(fragment: Chem.Mol) -> tuple[bool, int, str]:
-    organic = any(atom.GetAtomicNum() == 6 for atom in fragment.GetAtoms())
-    return organic, fragment.GetNumAtoms(), Chem.MolToSmiles(fragment, isomericSmiles=False)
-
-
-def parent(heavy: Chem.Mol) -> Chem.Mol:
-    """A salt's or solvate's main part, neutralised. A single molecule keeps its charges."""
-    if len(Chem.GetMolFrags(heavy)) == 1:
-        return heavy
-    remover, uncharger = _standardisers()
-    # Known counter-ions go first, since a tosylate or a citrate can be larger than its base.
-    fragments = Chem.GetMolFrags(remover.remove(heavy), asMols=True)
-    main = uncharger.uncharge(max(fragments, key=_size_then_name))
-    Chem.SanitizeMol(main)
-    return main
 
 
 def descriptors(molecule: Chem.Mol) -> list[float]:

@@ -10,7 +10,7 @@ from molbeam.recipes.taxi.features import QUANTILES
 NUMERIC_GROUPS = ("trip", "grid", "place", "airports", "clock")
 EMBEDDING_WIDTH = 4
 MEMBERS = 3
-KNEE = 0.15
+KNEE = 0.3
 MOST_ROUTES = 20_011  # pickup × dropoff is hashed into this many rows
 # Most rows see few trips, so the tables learn more slowly than the layers do.
 WIDE_SCALE, EMBEDDING_SCALE, ROUTE_SCALE = 0.03, 0.3, 0.1

@@ -68,7 +68,7 @@ def _trials(training: Training, splits: Mapping[str, Examples]) -> Trials:
 
 def _choose(training: Training, geometry: str, is_3d: Mapping[str, NDArray[np.bool_]]) -> Design:
     solid, total = sum(int(mask.sum()) for mask in is_3d.values()), sum(map(len, is_3d.values()))
-    share = f"{solid:,} of {total:,} records are 3D with their hydrogens drawn"
+    share = f"{solid:,} of {total:,} training records are 3D with their hydrogens drawn"
     is_enough = solid >= FEWEST_WITH_GEOMETRY and all(mask.any() for mask in is_3d.values())
     if geometry == "on" and not is_enough:
         raise UserError(
