@@ -17,7 +17,11 @@ COLUMNS = ("n", "MAE", "RMSE", "R²", "Coverage")
 
 
 def cells(scores):
-    return f"{scores['n']:,}", *(f"{scores[name]['value']:.3f}" for name in ("mae", "rmse", "r2")), f"{scores['coverage']['value']:.1%}"
+    return (
+        f"{scores['n']:,}",
+        *(f"{scores[name]['value']:.3f}" for name in ("mae", "rmse", "r2")),
+        f"{scores['coverage']['value']:.1%}",
+    )
 
 
 def cost(run):
@@ -40,8 +44,13 @@ def scaffold(data, work):
     run = molbeam("run", "structures", "--store", work, "--source", data / "pubchem", *flags)
     rows = pq.read_table(Path(run.summary["train"]["location"]) / "held_out.parquet")
     heading("PubChem energy on a scaffold split", "Test molecules", "n", "MAE", "Median interval width")
-    for name, part in (("in domain", rows.filter(rows["in_domain"])), ("flagged", rows.filter(pc.invert(rows["in_domain"])))):
-        label, prediction, lower, upper = (part[column].to_numpy() for column in ("label", "prediction", "lower", "upper"))
+    for name, part in (
+        ("in domain", rows.filter(rows["in_domain"])),
+        ("flagged", rows.filter(pc.invert(rows["in_domain"]))),
+    ):
+        label, prediction, lower, upper = (
+            part[column].to_numpy() for column in ("label", "prediction", "lower", "upper")
+        )
         row(name, len(part), f"{np.abs(label - prediction).mean():.2f}", f"{np.median(upper - lower):.1f}")
 
 
@@ -50,20 +59,29 @@ def _solubility_runs(data, work, sources):
     for name, (source, seed) in sources.items():
         common = ["structures", "--store", work, "--name", name]
         run = molbeam("run", *common, "--source", source, "--label", "SOL", "--seed", seed)
-        scores.append(molbeam("evaluate", *common, "--input", data / "solubility/solubility.test.sdf").summary["scores"])
+        scores.append(
+            molbeam("evaluate", *common, "--input", data / "solubility/solubility.test.sdf").summary["scores"]
+        )
         row(name, *cells(scores[-1]), *cost(run))
-    print("\nmeans:", {name: round(np.mean([score[name]["value"] for score in scores]).item(), 3) for name in ("rmse", "coverage")})
+    print(
+        "\nmeans:",
+        {name: round(np.mean([score[name]["value"] for score in scores]).item(), 3) for name in ("rmse", "coverage")},
+    )
 
 
 def solubility(data, work):
     heading("Solubility, on the test file", "Run", *COLUMNS, "Seconds", "Peak MB")
-    _solubility_runs(data, work, {f"seed-{seed}": (data / "solubility/solubility.train.sdf", seed) for seed in range(3)})
+    _solubility_runs(
+        data, work, {f"seed-{seed}": (data / "solubility/solubility.train.sdf", seed) for seed in range(3)}
+    )
 
 
 def subsets(data, work):
     records = (data / "solubility/solubility.train.sdf").read_bytes().split(b"$$$$\n")[:-1]
     for number in range(10):
-        (work / f"{number}.sdf").write_bytes(b"".join(record + b"$$$$\n" for record in random.Random(number).sample(records, 200)))
+        (work / f"{number}.sdf").write_bytes(
+            b"".join(record + b"$$$$\n" for record in random.Random(number).sample(records, 200))
+        )
     heading("Solubility from 200 molecules, on the test file", "Run", *COLUMNS, "Seconds", "Peak MB")
     _solubility_runs(data, work, {f"subset-{number}": (work / f"{number}.sdf", 0) for number in range(10)})
 
@@ -72,7 +90,12 @@ def _without_dates(source, path):
     with gzip.open(source, "rt") as file, path.open("w") as target:
         header, *trips = csv.reader(file)
         times = np.array([trip[0] for trip in trips], "datetime64[s]").tolist()
-        csv.writer(target).writerows([["dayofweek", "hourofday", *header[1:]], *([f"{time:%a}", time.hour, *trip[1:]] for time, trip in zip(times, trips, strict=True))])
+        csv.writer(target).writerows(
+            [
+                ["dayofweek", "hourofday", *header[1:]],
+                *([f"{time:%a}", time.hour, *trip[1:]] for time, trip in zip(times, trips, strict=True)),
+            ]
+        )
     return path
 
 
@@ -89,7 +112,16 @@ def ablation(data, work):
     molbeam("extract", *common, "--source", data / "taxi/train.csv.gz")
     molbeam("preprocess", *common)
     heading("Taxi features, on the test split", "Left out", "MAE with the date", "MAE without it")
-    for groups in ("nothing", "grid", "airports", "place", "clock", "crosses", "grid+airports+place", "grid+airports+place+clock+crosses"):
+    for groups in (
+        "nothing",
+        "grid",
+        "airports",
+        "place",
+        "clock",
+        "crosses",
+        "grid+airports+place",
+        "grid+airports+place+clock+crosses",
+    ):
         signatures = molbeam("train", *common, "--without", groups).summary["signatures"]
         row(groups, *(f"{signatures[name]['scores']['mae']['value']:.3f}" for name in ("dated", "serving_default")))
 

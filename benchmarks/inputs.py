@@ -12,17 +12,26 @@ from molbeam.recipes.base import SAMPLES
 
 def molecules(data):
     paths = sorted((data / "pubchem").glob("*.gz")) if data else [SAMPLES / "molecules.sdf.gz"]
-    records = [record + b"$$$$\n" for path in paths for record in gzip.decompress(path.read_bytes()).split(b"$$$$\n")[:-1]]
+    records = [
+        record + b"$$$$\n" for path in paths for record in gzip.decompress(path.read_bytes()).split(b"$$$$\n")[:-1]
+    ]
     # A stride spreads any prefix over the whole collection, which is sorted by CID and so roughly by size.
     records = [records[index * 7919 % len(records)] for index in range(len(records))]
     parts = [re.split(rb"(?<=<PUBCHEM_COMPOUND_CID>\n)\d+", record.partition(b"\n")[2]) for record in records]
-    return b"", ((b"%d" % number).join([b"", b"\n" + pieces[0], *pieces[1:]]) for number, pieces in enumerate(itertools.cycle(parts), 1))
+    return b"", (
+        (b"%d" % number).join([b"", b"\n" + pieces[0], *pieces[1:]])
+        for number, pieces in enumerate(itertools.cycle(parts), 1)
+    )
 
 
 def trips(data):
-    header, *rows = gzip.decompress((data / "taxi/train.csv.gz" if data else SAMPLES / "taxi.csv.gz").read_bytes()).splitlines(keepends=True)
+    header, *rows = gzip.decompress(
+        (data / "taxi/train.csv.gz" if data else SAMPLES / "taxi.csv.gz").read_bytes()
+    ).splitlines(keepends=True)
     parts = [(datetime.fromisoformat(row[:19].decode()), row[19:]) for row in rows]
-    return header, (str(time + timedelta(seconds=copy)).encode() + rest for copy in itertools.count() for time, rest in parts)
+    return header, (
+        str(time + timedelta(seconds=copy)).encode() + rest for copy in itertools.count() for time, rest in parts
+    )
 
 
 def write(folder, suffix, source, count, files):

@@ -2,7 +2,6 @@
 
 import json
 import platform
-import subprocess
 import sys
 import tempfile
 import time
@@ -55,4 +54,7 @@ def heading(title, *columns):
 
 
 def describe_machine():
-    print(f"{psutil.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB, {platform.machine()}, Python {platform.python_version()}")
+    print(
+        f"{psutil.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB, {platform.machine()}, "
+        f"Python {platform.python_version()}"
+    )

@@ -22,8 +22,14 @@ BATCHES = {1: 500, 32: 100, 1000: 20}  # records in a call, and calls
 def measure(name, store, grpc_address, url):
     kind, model = find_recipe(name), registry.live_model(Catalog.open(store, name))
     recipe, names = kind(kind.settings_class()), frozenset(model.signatures["serving_default"].inputs)
-    table = records.stacked(reading.read(recipe, sources.input_files([str(kind.sample)], (), ""), Need("predict", names)))
-    client, session, inputs = ModelClient(grpc_address, name, model.version), requests.Session(), recipe.inputs_named(names)
+    table = records.stacked(
+        reading.read(recipe, sources.input_files([str(kind.sample)], (), ""), Need("predict", names))
+    )
+    client, session, inputs = (
+        ModelClient(grpc_address, name, model.version),
+        requests.Session(),
+        recipe.inputs_named(names),
+    )
 
     def post(body):
         session.post(f"{url}/v1/models/{name}:predict", data=body).raise_for_status()
@@ -45,13 +51,25 @@ def main():
     describe_machine()
     with tempfile.TemporaryDirectory() as store:
         for name in BUILT_IN:
-            for phase, *flags in (["extract"], ["preprocess"], ["train", "--epochs", 2, *["--geometry", "on"] * (name == "structures")]):
+            for phase, *flags in (
+                ["extract"],
+                ["preprocess"],
+                ["train", "--epochs", 2, *["--geometry", "on"] * (name == "structures")],
+            ):
                 molbeam(phase, name, "--store", Path(store), *flags)
         command = [sys.executable, "-m", "molbeam_cli", "serve", "--store", store, "--port", "0", "--rest-port", "0"]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
             try:
                 words = next(line for line in server.stderr if "gRPC on" in line).replace(",", "").split()
-                heading("The embedded server", "Model", "API", "Records a call", "Median ms", "99th percentile ms", "Records/s")
+                heading(
+                    "The embedded server",
+                    "Model",
+                    "API",
+                    "Records a call",
+                    "Median ms",
+                    "99th percentile ms",
+                    "Records/s",
+                )
                 for name in BUILT_IN:
                     measure(name, store, words[3], words[6])
             finally:

@@ -4,6 +4,7 @@ import argparse
 import gzip
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -40,7 +41,9 @@ def rdkit_loop(path, with_energy=False):
 
 def own_reader(path):
     recipe = Molecules(Settings())
-    for _ in reading.read(recipe, sources.input_files([str(path)], recipe.suffixes, ""), Need("train", frozenset(COUNTED))):
+    for _ in reading.read(
+        recipe, sources.input_files([str(path)], recipe.suffixes, ""), Need("train", frozenset(COUNTED))
+    ):
         pass
 
 
@@ -56,7 +59,10 @@ def references(sdf, csv, count):
         "zlib, trips": (csv, inflate),
         "PyArrow": (csv, lambda path: pa.csv.read_csv(path, pa.csv.ReadOptions(use_threads=False))),
     }
-    rates = {name: count / sum(min(timed(lambda: read(path)) for _ in range(2)) for path in folder.iterdir()) for name, (folder, read) in readers.items()}  # noqa: B023
+    rates = {
+        name: count / sum(min(timed(partial(read, path)) for _ in range(2)) for path in folder.iterdir())
+        for name, (folder, read) in readers.items()
+    }
     heading("One core, inflating included", "Reader", "Records/s", "× RDKit")
     for name, rate in rates.items():
         row(name, f"{rate:,.0f}", f"{rate / rates['RDKit']:.1f}" if readers[name][0] == sdf else "")
@@ -66,10 +72,15 @@ def references(sdf, csv, count):
 def phases(recipe, folder, store, first_store, trains):
     """Every size is scored by the smallest size's model, which is in `first_store`."""
     common = [recipe, "--store", store]
-    measured = {"extract": molbeam("extract", *common, "--source", folder), "preprocess": molbeam("preprocess", *common)}
+    measured = {
+        "extract": molbeam("extract", *common, "--source", folder),
+        "preprocess": molbeam("preprocess", *common),
+    }
     if trains or store == first_store:
         measured["train"] = molbeam("train", *common, *TRAINING[recipe])
-    measured["predict"] = molbeam("predict", recipe, "--store", first_store, "--input", folder, "--output", store / "out.parquet")
+    measured["predict"] = molbeam(
+        "predict", recipe, "--store", first_store, "--input", folder, "--output", store / "out.parquet"
+    )
     return measured
 
 
@@ -78,9 +89,20 @@ def report(title, results, reference, rate):
     for phase in ("extract", "preprocess", "train", "predict"):
         runs = [(size, measured[phase]) for size, measured in results.items() if phase in measured]
         for before, (size, now) in zip([None, *runs], runs, strict=False):
-            further = (size - before[0]) / (now.seconds - before[1].seconds) if before and now.seconds > before[1].seconds else None
+            further = (
+                (size - before[0]) / (now.seconds - before[1].seconds)
+                if before and now.seconds > before[1].seconds
+                else None
+            )
             ratios = (f"{further:,.0f}", f"{further / rate:.2f}") if further else ("", "")
-            row(phase, f"{size:,}", f"{now.seconds:.1f}", f"{size / now.seconds:,.0f}", *ratios, f"{now.peak_megabytes:,.0f}")
+            row(
+                phase,
+                f"{size:,}",
+                f"{now.seconds:.1f}",
+                f"{size / now.seconds:,.0f}",
+                *ratios,
+                f"{now.peak_megabytes:,.0f}",
+            )
 
 
 def main():

@@ -12,7 +12,10 @@ TARGET = Path(__file__).parent.parent / "src/molbeam/recipes/samples/taxi.csv.gz
 COUNT = 8000
 TILT = math.radians(29)
 AIRPORTS = [(-73.7822, 40.6441), (-73.8726, 40.7742)]
-HEADER = "pickup_datetime pickup_longitude pickup_latitude dropoff_longitude dropoff_latitude passenger_count trip_distance fare_amount tolls_amount"
+HEADER = (
+    "pickup_datetime pickup_longitude pickup_latitude dropoff_longitude dropoff_latitude passenger_count "
+    "trip_distance fare_amount tolls_amount"
+)
 
 
 def place(chance: random.Random) -> tuple[float, float, bool]:

@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import subprocess
 import sys
 import threading
 from contextlib import ExitStack, suppress
@@ -33,8 +32,19 @@ class Flink:
         self.pool = psutil.Process(stack.enter_context(running(command, **options)).pid)
         stack.callback(self.kill_workers)
         eventually(lambda: "Job server now running" in (folder / "flink.log").read_text())
-        self.flags = ["--scratch", self.scratch, "--", "--runner=PortableRunner", f"--job_endpoint=127.0.0.1:{jobs}", "--parallelism=2"]
-        self.flags += ["--environment_type=EXTERNAL", f"--environment_config=127.0.0.1:{pool}", "--number_of_execution_retries=3"]
+        self.flags = [
+            "--scratch",
+            self.scratch,
+            "--",
+            "--runner=PortableRunner",
+            f"--job_endpoint=127.0.0.1:{jobs}",
+            "--parallelism=2",
+        ]
+        self.flags += [
+            "--environment_type=EXTERNAL",
+            f"--environment_config=127.0.0.1:{pool}",
+            "--number_of_execution_retries=3",
+        ]
 
     def kill_workers(self):
         workers = self.pool.children(recursive=True)
@@ -67,10 +77,16 @@ def flink(minio_server, tmp_path_factory):
 def write_inputs(recipe, folder):
     """One file large enough to be cut into chunks and spread, and some small ones."""
     header, _, trips = gzip.decompress(Taxi.sample.read_bytes()).decode().partition("\n")
-    texts = ["".join(sample_records()) * copies for copies in (18, 1, 1)] if recipe == "molecules" else [f"{header}\n{trips * copies}" for copies in (20, 1, 1)]
+    texts = (
+        ["".join(sample_records()) * copies for copies in (18, 1, 1)]
+        if recipe == "molecules"
+        else [f"{header}\n{trips * copies}" for copies in (20, 1, 1)]
+    )
     folder.mkdir()
     for number, text in enumerate(texts):
-        (folder / f"{number}.{'sdf' if recipe == 'molecules' else 'csv'}.gz").write_bytes(gzip.compress(text.encode(), 1))
+        (folder / f"{number}.{'sdf' if recipe == 'molecules' else 'csv'}.gz").write_bytes(
+            gzip.compress(text.encode(), 1)
+        )
     return folder
 
 
@@ -97,7 +113,17 @@ def test_flink_gives_what_the_local_runner_gives(flink, bucket, tmp_path, recipe
 
     with serving(open_store(bucket)) as server:
         call("predict", recipe, store=bucket, input=inputs, output=tmp_path / "local.jsonl", server=server.grpc)
-        flags = ["--store", bucket, "--input", inputs, "--output", tmp_path / "flink.jsonl", "--server", server.grpc, "--force"]
+        flags = [
+            "--store",
+            bucket,
+            "--input",
+            inputs,
+            "--output",
+            tmp_path / "flink.jsonl",
+            "--server",
+            server.grpc,
+            "--force",
+        ]
         flink.run("predict", recipe, *flags, kill_after="*.scored" if with_kills else None)
     expected, found = (json_lines(tmp_path / f"{name}.jsonl") for name in ("local", "flink"))
     assert [(row["source"], row["record"]) for row in found] == [(row["source"], row["record"]) for row in expected]

@@ -19,7 +19,10 @@ from molbeam.formats.table.lines import whole_rows
 from molbeam.formats.table.rows import Layout, Rows
 from tests.support.product import read
 
-HEADER = "pickup_datetime,pickup_longitude,pickup_latitude,dropoff_longitude,dropoff_latitude,passenger_count,fare_amount,tolls_amount,note\n"
+HEADER = (
+    "pickup_datetime,pickup_longitude,pickup_latitude,dropoff_longitude,dropoff_latitude,passenger_count,"
+    "fare_amount,tolls_amount,note\n"
+)
 ROWS = [
     "2015-03-01 17:05:00,-73.885,40.773,-73.9872,40.7324,2,30.5,5.33,café\n",
     "2015-03-25 00:30:00,-73.99,40.75,-73.98,40.76,1,7.5,,x\n",
@@ -90,7 +93,7 @@ def test_files_as_people_save_them_give_the_clean_result(trips, content):
 
 def test_a_date_that_reads_both_ways_names_the_option_that_settles_it(trips):
     text = dated("3/1/15 17:05", "3/4/15 0:30")
-    with pytest.raises(BadFileError, match="cannot be told apart.*--date-order"):
+    with pytest.raises(BadFileError, match=r"cannot be told apart.*--date-order"):
         trips(text)
     assert [row[6] for row in trips(text, date_order="mdy")] == [3, 3]
     assert [row[6] for row in trips(text, date_order="dmy")] == [1, 4]

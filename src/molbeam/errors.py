@@ -33,7 +33,8 @@ def from_os_error(error: OSError) -> UserError:
     place = f" ({error.filename})" if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return UserError(
-            f"The disk is full{place}. Free some space, perhaps with `molbeam prune`, or point TMPDIR at a larger disk. "
+            f"The disk is full{place}. Free some space, perhaps with `molbeam prune`, or point TMPDIR at a "
+            "larger disk. "
             "Finished work is kept."
         )
     return UserError(f"{error.strerror or error}{place}. Check the path and its permissions.")

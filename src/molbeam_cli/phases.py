@@ -61,7 +61,7 @@ def evaluate(recipe: Recipe) -> Summary:
 
 
 def _run_once(recipe: Recipe) -> dict[str, Summary]:
-    summaries = {}
+    summaries: dict[str, Summary] = {}
     for name, phase in zip(PHASES, (extract, preprocess, train, predict), strict=True):
         if name == "predict" and registry.live(Catalog.open(recipe.settings.store, recipe.model_name)) is None:
             break

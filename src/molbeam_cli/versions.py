@@ -8,7 +8,7 @@ from molbeam.catalog import Catalog
 from molbeam.commands import Summary
 from molbeam.errors import UserError
 from molbeam.files import atomic
-from molbeam.manifests import PHASES, Live, RunRecord, Watched
+from molbeam.manifests import PHASES, Live, Phase, RunRecord, Watched
 from molbeam.recipes import Recipe
 from molbeam.store import open_store
 
@@ -19,7 +19,7 @@ def _catalog(recipe: Recipe) -> Catalog:
     return Catalog.open(recipe.settings.store, recipe.model_name)
 
 
-def _recent_runs(catalog: Catalog) -> dict[str, dict[str, RunRecord]]:
+def _recent_runs(catalog: Catalog) -> dict[str, dict[Phase, RunRecord]]:
     found = {
         run: {phase: record for phase in PHASES if (record := catalog.read(f"runs/{run}/{phase}.json", RunRecord))}
         for run in catalog.children("runs")

@@ -24,7 +24,14 @@ class Stack:
         self.environment = os.environ | {"COMPOSE_PROJECT_NAME": "molbeam-checks", "MOLBEAM_DATA": str(folder)}
 
     def compose(self, *arguments, check=True, **variables):
-        result = subprocess.run(["docker", "compose", *arguments], cwd=ROOT, env=self.environment | variables, capture_output=True, text=True, timeout=1500)
+        result = subprocess.run(
+            ["docker", "compose", *arguments],
+            cwd=ROOT,
+            env=self.environment | variables,
+            capture_output=True,
+            text=True,
+            timeout=1500,
+        )
         assert not check or result.returncode == 0, result.stdout + result.stderr
         return result
 
@@ -45,7 +52,9 @@ class Stack:
         return self.compose("run", "--rm", "-T", "--user", f"{os.getuid()}:{os.getgid()}", "molbeam", *arguments).stdout
 
     def python(self, service, code):
-        return self.compose("run", "--rm", "-T", "--no-deps", "--entrypoint", "python", service, "-c", code, check=False)
+        return self.compose(
+            "run", "--rm", "-T", "--no-deps", "--entrypoint", "python", service, "-c", code, check=False
+        )
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +79,12 @@ def test_the_first_up_ends_with_scores_a_place_and_a_curl_line_that_works(stack)
 
 def test_rest_and_grpc_conform(stack):
     addresses = {"TF_SERVING_REST": REST, "TF_SERVING_GRPC": "127.0.0.1:8500"}
-    subprocess.run([sys.executable, "-m", "pytest", "-q", "tests/test_conformance.py"], cwd=ROOT, env=os.environ | addresses, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "tests/test_conformance.py"],
+        cwd=ROOT,
+        env=os.environ | addresses,
+        check=True,
+    )
     if os.environ["SERVING_IMAGE_IS"] == "real":
         assert ":tensorflow:serving:request_count" in requests.get(f"{REST}/monitoring/prometheus/metrics").text
 
@@ -86,7 +100,11 @@ def test_the_predictions_are_in_a_private_bucket_that_serving_can_only_read(stac
 
 def test_the_light_images_hold_no_tensorflow_and_nothing_runs_as_root(stack):
     for service in (*PHASES, "sync"):
-        facts = stack.python(service, "import os, importlib.util as u; print(os.getuid(), bool(u.find_spec('tensorflow')), os.access('/app', os.W_OK))")
+        facts = stack.python(
+            service,
+            "import os, importlib.util as u; print(os.getuid(), bool(u.find_spec('tensorflow')), "
+            "os.access('/app', os.W_OK))",
+        )
         assert facts.stdout.split() == ["10001", str(service not in ("extractor", "sync")), "False"]
 
 
@@ -134,7 +152,10 @@ def test_the_watch_profile_scores_an_arriving_file(stack):
 @pytest.mark.parametrize(
     ("name", "variables"),
     [
-        ("structures", {"MOLBEAM_RECIPE": "structures", "MOLBEAM_SOURCE": "/data/small.sdf", "MOLBEAM_LABEL": "CRIPPEN_LOGP"}),
+        (
+            "structures",
+            {"MOLBEAM_RECIPE": "structures", "MOLBEAM_SOURCE": "/data/small.sdf", "MOLBEAM_LABEL": "CRIPPEN_LOGP"},
+        ),
         ("taxi", {"MOLBEAM_RECIPE": "taxi"}),
         ("rent", {"MOLBEAM_RECIPE": "/data/rent.py", "MOLBEAM_SOURCE": "/data/flats.csv"}),
     ],
@@ -151,8 +172,12 @@ def test_other_recipes_are_served_beside_the_first(stack, name, variables):
 
 
 def test_a_failed_phase_stops_those_after_it_and_says_why(stack):
-    assert stack.compose("up", "-d", "--no-build", check=False, MOLBEAM_NAME="wrong", MOLBEAM_LABEL="pKa").returncode != 0
-    assert stack.state("preprocessor")["ExitCode"] == 2 and "No record has a number for `pKa`" in stack.log("preprocessor")
+    assert (
+        stack.compose("up", "-d", "--no-build", check=False, MOLBEAM_NAME="wrong", MOLBEAM_LABEL="pKa").returncode != 0
+    )
+    assert stack.state("preprocessor")["ExitCode"] == 2 and "No record has a number for `pKa`" in stack.log(
+        "preprocessor"
+    )
     assert [stack.state(phase)["Status"] for phase in PHASES[2:]] == ["created"] * 2
 
 

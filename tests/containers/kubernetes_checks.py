@@ -14,7 +14,11 @@ ROLES = ("root", "writer", "reader")
 
 
 def pods():
-    return {pod["metadata"]["labels"]["app"]: pod for pod in get("pods")["items"] if "deletionTimestamp" not in pod["metadata"]}
+    return {
+        pod["metadata"]["labels"]["app"]: pod
+        for pod in get("pods")["items"]
+        if "deletionTimestamp" not in pod["metadata"]
+    }
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +32,12 @@ def test_applying_twice_warns_of_nothing_and_creates_every_pod():
         assert (result.returncode, result.stderr) == (0, "")
     eventually(lambda: set(pods()) == {"bootstrap", "minio", "serving", *JOBS})
     assert get("namespace", "molbeam")["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] == "restricted"
-    containers = [container for pod in pods().values() for kind in ("initContainers", "containers") for container in pod["spec"].get(kind, [])]
+    containers = [
+        container
+        for pod in pods().values()
+        for kind in ("initContainers", "containers")
+        for container in pod["spec"].get(kind, [])
+    ]
     assert all(set(container["resources"]) == {"requests", "limits"} for container in containers)
 
 
@@ -46,7 +55,9 @@ def test_the_bootstrap_works_with_its_own_role_and_keeps_existing_passwords(node
     passwords = []
     for _ in range(2):
         variables = (f"--env=KUBERNETES_SERVICE_HOST={host}", f"--env=KUBERNETES_SERVICE_PORT={port}")
-        node.start(pods()["bootstrap"], *variables, f"--volume={tmp_path}:/var/run/secrets/kubernetes.io/serviceaccount:ro")
+        node.start(
+            pods()["bootstrap"], *variables, f"--volume={tmp_path}:/var/run/secrets/kubernetes.io/serviceaccount:ro"
+        )
         status, log = node.finish("bootstrap")
         assert status == 0, log
         passwords.append({secret(f"store-{role}")["SECRET_ACCESS_KEY"] for role in ROLES})
@@ -84,10 +95,17 @@ def test_a_rerun_replaces_the_jobs_alone_and_a_failure_ends_every_later_phase(no
 
 def test_the_optional_parts_are_accepted_without_a_warning():
     kubectl("delete", "job", *JOBS, check=True)
-    overlay = kubectl("kustomize", "--load-restrictor", "LoadRestrictionsNone", ROOT / "k8s/own-bucket", check=True).stdout
+    overlay = kubectl(
+        "kustomize", "--load-restrictor", "LoadRestrictionsNone", ROOT / "k8s/own-bucket", check=True
+    ).stdout
     assert "registry.example.com/molbeam/trainer:0.1.0" in overlay and "s3://your-bucket" in overlay
     results = [kubectl("apply", "--dry-run=server", "-f", "-", input=overlay)]
     results += [kubectl("apply", "-f", ROOT / "k8s" / part) for part in ("nightly", "watch", "flink")]
     results.append(kubectl("create", "job", "tonight", "--from=cronjob/nightly"))
     assert [(result.returncode, result.stderr) for result in results] == [(0, "")] * 5
-    eventually(lambda: {"nightly", "watcher", "flink-jobmanager", "flink-taskmanager", "flink-job-server", "on-flink"} <= set(pods()))
+    eventually(
+        lambda: (
+            {"nightly", "watcher", "flink-jobmanager", "flink-taskmanager", "flink-job-server", "on-flink"}
+            <= set(pods())
+        )
+    )

@@ -29,7 +29,11 @@ def secret(name):
 def _environment(container):
     values = {}
     for source in container.get("envFrom", []):
-        data = secret(source["secretRef"]["name"]) if "secretRef" in source else get("configmap", source["configMapRef"]["name"])["data"]
+        data = (
+            secret(source["secretRef"]["name"])
+            if "secretRef" in source
+            else get("configmap", source["configMapRef"]["name"])["data"]
+        )
         values |= {source.get("prefix", "") + key: value for key, value in data.items()}
     for variable in container.get("env", []):
         reference = variable.get("valueFrom", {}).get("secretKeyRef")

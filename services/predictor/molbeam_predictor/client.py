@@ -48,10 +48,12 @@ class ModelClient:
             if time.monotonic() > deadline:
                 if code == Code.NOT_FOUND:
                     raise UnavailableError(
-                        f"The server at {self._address} does not have {self._what}. Check that its model sync reads this store."
+                        f"The server at {self._address} does not have {self._what}. "
+                        "Check that its model sync reads this store."
                     )
                 raise UnavailableError(
-                    f"No model server answers at {self._address} ({code.name}). --server takes the gRPC port, usually 8500."
+                    f"No model server answers at {self._address} ({code.name}). "
+                    "--server takes the gRPC port, usually 8500."
                 )
             if not announced:
                 announced = True

@@ -93,7 +93,7 @@ def _fair_predictions(catalog: Catalog, recipe: Recipe, live: ModelManifest, tab
             return list(zip(*(rows[name].to_pylist() for name in ("identity", "id")), strict=True))
 
         earlier = held_out_records(catalog, live)
-        known = {key: value for key, value in zip(keys(earlier), earlier["prediction"].to_pylist(), strict=True)}
+        known = dict(zip(keys(earlier), earlier["prediction"].to_pylist(), strict=True))
         predicted[seen] = [known.get(key, np.nan) for key in keys(table.filter(seen))]
     return predicted
 

@@ -21,7 +21,8 @@ def recipe_for(recipe: Recipe, dataset: DatasetManifest) -> Recipe:
     for name, value in recipe.settings.within("reading", "data").items():
         if recipe.settings.given(name) and value != made_with.get(name, value):
             raise UserError(
-                f"The data set was made with {flag(name)} {made_with[name]}. Run `molbeam preprocess` with {value} first."
+                f"The data set was made with {flag(name)} {made_with[name]}. "
+                f"Run `molbeam preprocess` with {value} first."
             )
     return recipe.with_settings(dataset.settings)
 

@@ -22,7 +22,14 @@ BLOCK_BYTES = limits.MEBIBYTE
 _SIP_BYTES = 16 << 10
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _UNSUPPORTED = {b"BZh9": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"7z\xbc\xaf": "7z", b"Rar!": "RAR"}
-_DAMAGE = (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile, NotImplementedError)
+_DAMAGE: tuple[Any, ...] = (
+    EOFError,
+    igzip.BadGzipFile,
+    isal_zlib.error,
+    zlib.error,
+    zipfile.BadZipFile,
+    NotImplementedError,
+)
 
 
 class Chunk(NamedTuple):
@@ -138,7 +145,7 @@ def documents(name: str, path: Path, suffixes: Sequence[str]) -> Iterator[Docume
     """The file itself, or each data file inside it if it is a zip archive."""
     with path.open("rb") as file:
         is_zip = file.read(4) == _ZIP
-    whole = Document(name, path.stat().st_size, partial(path.open, "rb"))
+    whole = Document(name, path.stat().st_size, lambda: path.open("rb"))
     for document in _members(whole, suffixes) if is_zip else [whole]:
         document.check_start()
         yield document

@@ -1,5 +1,6 @@
 """Tags and columns, found by name whatever their case and spacing."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 from molbeam.formats.numbers import Decimal, decimal_mark, is_numeric, parse_numbers
 
 
+@functools.lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     return "".join(letter for letter in name.casefold() if letter not in " _.\t\xa0\ufeff-") or name
 

@@ -35,5 +35,8 @@ class LoadedModel:
             feeds = [definition.inputs[name].name for name in sorted(definition.inputs)]
             options = CallableOptions(feed=feeds, fetch=[definition.outputs[name].name for name in outputs])
             self._callables[key] = self._session._make_callable_from_options(options)
-        values = (np.asarray(inputs[name], tf.as_dtype(definition.inputs[name].dtype).as_numpy_dtype) for name in sorted(definition.inputs))
+        values = (
+            np.asarray(inputs[name], tf.as_dtype(definition.inputs[name].dtype).as_numpy_dtype)
+            for name in sorted(definition.inputs)
+        )
         return dict(zip(outputs, self._callables[key](*values), strict=True))

@@ -229,7 +229,8 @@ class Training:
                 if position.step % per_check == 0 or position.step == position.end:
                     point = _check(compiled, position, held_out, per_check, per_epoch)
                     best = _values(compiled.weights) if position.best_step == position.step else best
-                    note = f"epoch {point.epoch:.0f}, MAE {(point.validation or point.train) * examples.scale.deviation:.4g}"
+                    kind, error = ("eval", point.validation) if point.validation else ("training", point.train)
+                    note = f"epoch {point.epoch:.0f}, {kind} MAE {error * examples.scale.deviation:.4g}"
                     if self.on_check:
                         self.on_check(stage, point)
                 if self.checkpoints and (
@@ -255,8 +256,7 @@ def _check(
     position.summed_error = 0.0
     if point.validation is None or position.best_error is None or point.validation < position.best_error:
         position.best_error, position.best_step = point.validation, position.step
-    elif not position.peak_step and position.step - position.best_step >= 10 * per_check:
+    elif position.step - position.best_step >= 10 * per_check and (end := position.step + 4 * per_check) < position.end:
         # A short fall to zero settles the weights, which stopping dead at a high rate would not.
-        if (end := position.step + 4 * per_check) < position.end:
-            position.peak, position.peak_step, position.end = position.rate(), position.step, end
+        position.peak, position.peak_step, position.end = position.rate(), position.step, end
     return point

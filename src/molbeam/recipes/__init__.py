@@ -6,6 +6,7 @@ import importlib.util
 import sys
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from molbeam.errors import UserError
 from molbeam.manifests import ModelManifest, digest
@@ -47,7 +48,7 @@ def recipe_of(model: ModelManifest, asked: Recipe) -> Recipe:
                 f"`{asked.model_name}` was trained with the {model.recipe} recipe. Name that recipe, or its file."
             )
         kind = find_recipe(model.recipe)
-        values = dict(settings) | {"recipe": model.recipe}
+        values: dict[str, Any] = dict(settings) | {"recipe": model.recipe}
         recipe = kind(kind.settings_class.model_construct(set(settings.model_fields_set), **values))
     taken = {}
     for name in recipe.settings.names_in("reading"):

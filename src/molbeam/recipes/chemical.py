@@ -1,6 +1,7 @@
 """What the recipes for molecules share: SDF files, PubChem's tags and the bundled sample."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +14,7 @@ from molbeam.recipes.base import SAMPLES, Recipe
 
 
 class SdfRecipe(Recipe):
-    suffixes = cutting.SUFFIXES
+    suffixes: ClassVar[Sequence[str]] = cutting.SUFFIXES
     default_label = "PUBCHEM_MMFF94_ENERGY"
     sample = SAMPLES / "molecules.sdf.gz"
 

@@ -23,7 +23,7 @@ class Store(ABC):
 
     @abstractmethod
     def check(self, patience: float = 0) -> None:
-        """Raises `UserError` unless the store can be used, trying for `patience` seconds if that is longer than usual."""
+        """Raises `UserError` unless the store can be used, trying for at least `patience` seconds."""
 
     @abstractmethod
     def read(self, key: str) -> bytes | None:

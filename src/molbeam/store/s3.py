@@ -14,7 +14,7 @@ import certifi
 import tenacity
 import urllib3
 from minio import Minio
-from minio.credentials import AWSConfigProvider, Provider, StaticProvider
+from minio.credentials.providers import AWSConfigProvider, Provider, StaticProvider
 from minio.error import InvalidResponseError, S3Error, ServerError
 
 from molbeam.errors import UnavailableError, UserError

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from molbeam_serving.embedded.models import ServingError
 
 _DEEPEST = 32
+_JSON_TYPES: dict[str, set[type]] = {"f": {int, float}, "i": {int}, "b": {bool}, "O": {str, dict}}
 
 
 def parse_body(body: bytes) -> dict[str, Any]:
@@ -36,16 +37,16 @@ def _bytes(value: Any) -> bytes:
 
 
 def _tensor(name: str, nested: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-    shape, level = [], [nested]
+    shape: list[int] = []
+    level = [nested]
     while level and isinstance(level[0], list):
         size = len(level[0])
         if len(shape) == _DEEPEST or any(not isinstance(item, list) or len(item) != size for item in level):
             raise ServingError(f"Input {name} has an uneven shape, or is nested too deeply.")
         shape.append(size)
         level = [value for item in level for value in item]
-    allowed = {"f": {int, float}, "i": {int}, "b": {bool}, "O": {str, dict}}[dtype.kind]
     try:
-        if not set(map(type, level)) <= allowed:
+        if not set(map(type, level)) <= _JSON_TYPES[dtype.kind]:
             raise TypeError
         with np.errstate(over="ignore"):
             return np.array(list(map(_bytes, level)) if dtype.kind == "O" else level, dtype).reshape(shape)

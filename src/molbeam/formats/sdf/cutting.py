@@ -7,7 +7,7 @@ from molbeam.errors import BadFileError
 from molbeam.formats.documents import Chunk, Document
 
 SUFFIXES = (".sdf", ".sd", ".mol")
-CHUNK_BYTES = 24 * limits.MEBIBYTE
+CHUNK_BYTES = 24 * limits.MEBIBYTE  # under 32 MiB, above which malloc gives each chunk fresh pages
 _DELIMITER = b"\n$$$$"
 
 

@@ -76,7 +76,7 @@ def _date_order(document: Document, chunks: Iterator[Chunk], columns: Columns) -
     """Reads on until a day above 12 settles it, which in a file sorted by time can be far down."""
     unclear = None
     for chunk in chunks if columns.times else ():
-        rows, orders = Rows(chunk, columns.times), set()
+        rows, orders = Rows(chunk, columns.times), set[DateOrder]()
         for values in map(rows.values, columns.times):
             if pa.types.is_string(values.type) and values.null_count < len(values):
                 demanded, example = order_evidence(values)

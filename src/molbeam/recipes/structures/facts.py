@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from rdkit import Chem
 from rdkit.Chem import rdMolDescriptors
 from rdkit.Chem.Scaffolds import MurckoScaffold
@@ -13,8 +14,8 @@ from molbeam.recipes.base import Need
 from molbeam.recipes.structures.salts import parent
 from molbeam.records import text_key
 
-_BOND_TYPES = {Chem.BondType.SINGLE: 1, Chem.BondType.DOUBLE: 2, Chem.BondType.TRIPLE: 3, Chem.BondType.AROMATIC: 4}
-_OTHER_BOND = 5
+_BOND_TYPES = np.array([5, 5, 1, 4, 2, 5, 3, 5])  # by twice the bond order
+_LARGEST_RING = 100
 _FOUR_NEIGHBOURS = Chem.MolFromSmarts("[#6X4,#7X4]")
 _HEAVY_HYDROGEN = Chem.MolFromSmarts("[2#1,3#1]")
 
@@ -30,49 +31,45 @@ _PROPERTIES = rdMolDescriptors.Properties(
 )
 
 
-def _smallest_rings(count: int, rings: tuple[tuple[int, ...], ...]) -> list[int]:
-    sizes = [0] * count
-    for ring in sorted(rings, key=len, reverse=True):
-        for member in ring:
-            sizes[member] = len(ring)
-    return sizes
-
-
-def atoms(molecule: Chem.Mol) -> list[int]:
-    """For each atom in turn: atomic number, charge, hydrogens (drawn or not), aromatic, smallest ring."""
-    values: list[int] = []
-    for index, ring in enumerate(_smallest_rings(molecule.GetNumAtoms(), molecule.GetRingInfo().AtomRings())):
-        atom = molecule.GetAtomWithIdx(index)
-        number = atom.GetAtomicNum()
-        if number == 1:
-            values += (1, atom.GetFormalCharge(), 0, 0, ring)
+def graph(molecule: Chem.Mol) -> tuple[list[int], NDArray[np.int64]]:
+    """The atoms' rows and the bonds' rows, flattened. docs/structures.md lists their columns."""
+    count = molecule.GetNumAtoms()
+    atom_ring, bond_ring = [0] * count, np.zeros((count, count), np.int8)
+    for ring in sorted(molecule.GetRingInfo().AtomRings(), key=len, reverse=True):  # so that the smallest wins
+        size = min(len(ring), _LARGEST_RING)
+        for one, other in zip(ring, ring[1:] + ring[:1], strict=True):
+            atom_ring[one] = bond_ring[one, other] = bond_ring[other, one] = size
+    atoms: list[int] = []
+    for atom, size in zip(map(molecule.GetAtomWithIdx, range(count)), atom_ring, strict=True):
+        if (number := atom.GetAtomicNum()) == 1:
+            atoms += (1, 0, 0, 0, 0)
         else:
-            values += (number, atom.GetFormalCharge(), atom.GetTotalNumHs(True), int(atom.GetIsAromatic()), ring)
-    return values
+            atoms += (number, atom.GetFormalCharge(), atom.GetTotalNumHs(True), int(atom.GetIsAromatic()), size)
+
+    # One matrix costs a third of what asking each bond does. A dative bond shows on one side of it alone.
+    orders = Chem.GetAdjacencyMatrix(molecule, useBO=True)
+    both_ways = orders + orders.T
+    begin, end = both_ways.nonzero()
+    begin, end = begin[begin < end], end[begin < end]
+    if len(begin) < molecule.GetNumBonds() and molecule.HasQuery():
+        raise RecordError("a query bond, so no single structure")
+    kind = _BOND_TYPES.take(both_ways[begin, end].astype(np.int64), mode="clip")
+    return atoms, np.array([begin, end, kind, bond_ring[begin, end]]).T.ravel()
 
 
-def bonds(molecule: Chem.Mol) -> list[int]:
-    """For each bond in turn: its two atoms (from 0), its type, its smallest ring."""
-    values: list[int] = []
-    for index, ring in enumerate(_smallest_rings(molecule.GetNumBonds(), molecule.GetRingInfo().BondRings())):
-        bond = molecule.GetBondWithIdx(index)
-        values += (bond.GetBeginAtomIdx(), bond.GetEndAtomIdx(), _BOND_TYPES.get(bond.GetBondType(), _OTHER_BOND), ring)
-    return values
-
-
-def coordinates(molecule: Chem.Mol) -> list[float]:
+def coordinates(molecule: Chem.Mol) -> NDArray[np.float32]:
     """x, y and z of each atom. Raises `RecordError` unless the record is 3D with every hydrogen drawn."""
     if not molecule.GetNumConformers():
         raise RecordError("no coordinates: the model needs a 3D structure, which a SMILES does not give")
     conformer = molecule.GetConformer()
     positions = conformer.GetPositions()
     # Some programs write "3D" over a sketch; a tetrahedral atom cannot lie in one plane with its neighbours.
-    sketch = np.ptp(positions[:, 2]) == 0 and molecule.HasSubstructMatch(_FOUR_NEIGHBOURS)
+    sketch = (positions[:, 2] == positions[0, 2]).all() and molecule.HasSubstructMatch(_FOUR_NEIGHBOURS)
     if sketch or not conformer.Is3D():
         raise RecordError("2D record: the model needs 3D coordinates")
     if molecule.GetNumAtoms(onlyExplicit=False) > molecule.GetNumAtoms():
         raise RecordError("hydrogens are not drawn: the model needs every hydrogen's 3D position")
-    return positions.ravel().tolist()
+    return positions.ravel().astype(np.float32)
 
 
 def descriptors(molecule: Chem.Mol) -> list[float]:
@@ -104,7 +101,8 @@ def _describe(molecule: Chem.Mol, need: Need, keep_salts: bool, by_scaffold: boo
     facts: dict[str, Any] = {"smiles": Chem.MolToSmiles(Chem.RemoveHs(molecule) if has_isotopes else heavy)}
     if "coordinates" in need.inputs:
         try:
-            facts |= {"coordinates": coordinates(molecule), "atoms": atoms(molecule), "bonds": bonds(molecule)}
+            facts["coordinates"] = coordinates(molecule)
+            facts["atoms"], facts["bonds"] = graph(molecule)
         except RecordError:
             if "coordinates" in need.required:
                 raise
@@ -113,8 +111,9 @@ def _describe(molecule: Chem.Mol, need: Need, keep_salts: bool, by_scaffold: boo
     Chem.SanitizeMol(heavy)
     main = parent(heavy)
     if "parent_atoms" in need.inputs:
-        graph = heavy if keep_salts else main
-        facts |= {"parent_atoms": atoms(graph), "parent_bonds": bonds(graph), "descriptors": descriptors(graph)}
+        seen = heavy if keep_salts else main
+        facts["parent_atoms"], facts["parent_bonds"] = graph(seen)
+        facts["descriptors"] = descriptors(seen)
     if need.purpose != "predict":
         facts["identity"] = text_key(skeleton(main))
         facts["split_key"] = text_key(scaffold(main)) if by_scaffold else facts["identity"]

@@ -96,7 +96,8 @@ class Taxi(Recipe):
             return []
         if "tolls" in roles:
             return [
-                f"{source}: the label is {roles['fare']} + {roles['tolls']}; where tolls are blank, the fare includes them."
+                f"{source}: the label is {roles['fare']} + {roles['tolls']}; "
+                "where tolls are blank, the fare includes them."
             ]
         return [f"{source}: the label is {roles['fare']} alone, which already includes tolls."]
 

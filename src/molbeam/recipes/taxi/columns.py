@@ -71,7 +71,10 @@ def roles_of(present: Iterable[str]) -> dict[str, str]:
 
 def what_is_missing(roles: dict[str, str]) -> str | None:
     if any(role not in roles for role in COORDINATES) and "zone" in roles:
-        return "has zone ids but no coordinates, which the model needs. The TLC's Parquet files have them for 2009 and 2010"
+        return (
+            "has zone ids but no coordinates, which the model needs. "
+            "The TLC's Parquet files have them for 2009 and 2010"
+        )
     missing = [ALIASES[role][1] for role in (*COORDINATES, "passengers") if role not in roles]
     if "time" not in roles and "key" not in roles and not {"dayofweek", "hourofday"} <= set(roles):
         missing.append("pickup_datetime (or dayofweek and hourofday)")

@@ -107,7 +107,7 @@ class Bounds(tf.Module):
 
 
 class ErrorModel:
-    """The expected error, log-linear in a few signs. It has too few parameters to spoil the calibration that follows."""
+    """The expected error, log-linear in a few signs. Its few parameters cannot spoil the later calibration."""
 
     def __init__(self, held_out_signs: NDArray[np.float32], error: NDArray[np.float32]) -> None:
         self._centre = held_out_signs.mean(0)

@@ -46,7 +46,8 @@ def _folds(examples: Examples) -> NDArray[np.int64]:
     _, group, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     if len(sizes) < FOLDS:
         raise UserError(
-            f"The labelled molecules form only {len(sizes)} groups of relatives, and {FOLDS} are needed to score a model. Add other molecules."
+            f"The labelled molecules form only {len(sizes)} groups of relatives, and {FOLDS} are needed to "
+            "score a model. Add other molecules."
         )
     fold_of, filled = np.zeros(len(sizes), np.int64), np.zeros(FOLDS, np.int64)
     for index in np.argsort(-sizes, kind="stable"):
@@ -72,7 +73,8 @@ def _choose(training: Training, geometry: str, is_3d: Mapping[str, NDArray[np.bo
     is_enough = solid >= FEWEST_WITH_GEOMETRY and all(mask.any() for mask in is_3d.values())
     if geometry == "on" and not is_enough:
         raise UserError(
-            f"--geometry on needs 3D structures, but only {share}. Use --geometry auto, or add hydrogens and conformers."
+            f"--geometry on needs 3D structures, but only {share}. "
+            "Use --geometry auto, or add hydrogens and conformers."
         )
     if geometry == "off" or (geometry == "auto" and not (is_enough and solid >= SHARE_WITH_GEOMETRY * total)):
         cause = (

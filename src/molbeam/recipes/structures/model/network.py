@@ -15,7 +15,7 @@ TERM_WIDTH = 32
 # Labels arrive with unit variance. A molecule has dozens of atoms and hundreds of terms, so each starts out small.
 ATOM_UNIT = 1 / 20
 TERM_UNIT = 1 / 40
-# Predicting each length and angle teaches the atoms' types from every bond, where the label gives one number a molecule.
+# Predicting each length and angle teaches the atoms' types from every bond, where a label is one number.
 SURPRISE_WEIGHT = 0.02
 
 
