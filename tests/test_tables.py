@@ -17,7 +17,7 @@ from molbeam.formats.output import csv_rows
 from molbeam.formats.table.dates import parse_times
 from molbeam.formats.table.lines import whole_rows
 from molbeam.formats.table.rows import Layout, Rows
-from tests.support.product import read
+from tests.support.product import ROOT, read
 
 HEADER = (
     "pickup_datetime,pickup_longitude,pickup_latitude,dropoff_longitude,dropoff_latitude,passenger_count,"
@@ -76,6 +76,7 @@ SPELLINGS = {
     "one trailing separator": HEADER + ROWS[0].replace("\n", ",\n") + ROWS[1],
     "row numbers without a heading": HEADER + "".join(f"{number},{row}" for number, row in enumerate(ROWS, 1)),
     "no last line end": CLEAN.rstrip(),
+    "short names": CLEAN.replace("_amount", ""),
     "dollars": CLEAN.replace("30.5", "$30.50"),
     "month first": dated("3/1/15 17:05", "3/25/15 0:30"),
     "day first": dated("01.03.2015 17:05:00", "25.03.2015 00:30:00"),
@@ -122,6 +123,18 @@ def test_the_day_that_settles_the_order_may_be_many_chunks_down(trips):
 def test_a_bad_row_is_one_reject_in_its_own_place(trips, row, reason):
     first, bad, last = trips(HEADER + ROWS[0] + row + ROWS[1].replace(",x", ',"x"'))
     assert [first, last] == EXPECTED and reason in bad
+
+
+def test_a_row_of_totals_is_no_record_and_accents_have_one_spelling(tmp_path):
+    rows = [
+        "building,district,year_built,area,rooms,rent",
+        "a,Hôtel,1990,5,1,7",
+        "b,Ho\u0302tel,1990,5,1,7",
+        "Total,,3980,10,2,14",
+    ]
+    (tmp_path / "flats.csv").write_text("\n".join(rows))
+    found = read(tmp_path / "flats.csv", ROOT / "examples/rent.py")
+    assert [row["error"] or row["district"] for row in found] == ["Hôtel", "Hôtel", "a row of totals"]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The base of recipes for a plain table, in which each raw input is a column."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
@@ -19,7 +20,12 @@ from molbeam.records import Input, column_keys, mix, reason_where
 def input_column(rows: Rows, column: str, raw: Input) -> tuple[pa.Array, pa.Array]:
     """A scalar input's values, and why each is unusable."""
     if raw.dtype == "string":
-        return rows.texts(column), pa.nulls(len(rows), pa.string())
+        # macOS stores an accent as a letter of its own, which must not make a second category.
+        encoded = rows.texts(column).fill_null("").dictionary_encode()
+        composed = pa.array(
+            [unicodedata.normalize("NFC", text) for text in encoded.dictionary.to_pylist()], pa.string()
+        )
+        return composed.take(encoded.indices), pa.nulls(len(rows), pa.string())
     values, problem = rows.numbers(column, raw.name)
     problems = [problem, reason_where(pc.is_null(values), f"{raw.name} is missing")]
     if raw.dtype == "int64":

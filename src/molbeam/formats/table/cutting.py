@@ -16,7 +16,7 @@ from molbeam.formats.documents import Chunk, Document, as_text
 from molbeam.formats.fields import fold, spellings
 from molbeam.formats.numbers import Decimal, decimal_mark
 from molbeam.formats.table.dates import DateOrder, order_evidence
-from molbeam.formats.table.lines import whole_rows
+from molbeam.formats.table.lines import whole_rows, without_totals
 from molbeam.formats.table.rows import Layout, Rows, without_filler
 from molbeam.settings import Settings
 
@@ -147,16 +147,19 @@ def _csv_chunks(document: Document, columns: Columns, encoding: str, chunk_bytes
     lines = b"".join(itertools.islice(blocks, 3)).split(b"\n", 20 * _LINES_SEARCHED)
     skipped, header, layout = _find_header(document, lines[:-1], columns)
     delimiter = str(layout.delimiter)
-    body = itertools.chain([b"\n".join(lines[skipped:])], blocks)
+    body = (
+        block[start : start + chunk_bytes]
+        for block in itertools.chain([b"\n".join(lines[skipped:])], blocks)
+        for start in range(0, len(block), chunk_bytes)
+    )
     gathered: list[bytes] = []
-    is_first = True
     for rows in whole_rows(body, delimiter, len(layout.columns) + layout.surplus):
-        gathered.append(without_filler(rows, delimiter, header))
-        if sum(map(len, gathered)) >= chunk_bytes:
-            yield Chunk(b"".join(gathered), layout)
-            gathered, is_first = [], False
-    if is_first or any(gathered):
-        yield Chunk(b"".join(gathered), layout)
+        if kept := without_filler(rows, delimiter, header):
+            if sum(map(len, gathered)) >= chunk_bytes:
+                yield Chunk(b"".join(gathered), layout)
+                gathered = []
+            gathered.append(kept)
+    yield Chunk(without_totals(b"".join(gathered), delimiter), layout)
 
 
 def _parquet_chunks(document: Document, chunk_bytes: int) -> Iterator[Chunk]:

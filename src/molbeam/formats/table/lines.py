@@ -9,7 +9,9 @@ import pyarrow.compute as pc
 
 from molbeam import limits
 
-BROKEN_ROW = b"?" * 2  # one cell, so that it is rejected as a ragged row
+# Each takes a row's place, and having one cell, is rejected there with its reason.
+BROKEN_ROW, TOTALS_ROW = b"?quote", b"?totals"
+STAND_INS = {BROKEN_ROW.decode(): "ragged row: a quote is never closed", TOTALS_ROW.decode(): "a row of totals"}
 LINES_IN_A_ROW = 1000
 
 
@@ -59,3 +61,11 @@ def _mend(text: bytes, delimiter: str, columns: int, final: bool) -> tuple[bytes
         else:
             lines[first] = BROKEN_ROW
     return b"\n".join(lines), b""
+
+
+def without_totals(text: bytes, delimiter: str) -> bytes:
+    """A spreadsheet's last row may sum the others, and would pass for one enormous record."""
+    start = text.rfind(b"\n", 0, len(text.rstrip(b"\n"))) + 1
+    first_cell = text[start:].lstrip(delimiter.encode()).split(delimiter.encode())[0].strip(b'": ').lower()
+    is_totals = first_cell in (b"total", b"totals", b"grand total", b"sum") and text.count(b'"', start) % 2 == 0
+    return text[:start] + TOTALS_ROW + b"\n" if is_totals else text

@@ -14,6 +14,7 @@ from molbeam.formats.documents import Chunk, as_text
 from molbeam.formats.fields import Fields, spellings
 from molbeam.formats.numbers import Decimal
 from molbeam.formats.table.dates import DateOrder, parse_times
+from molbeam.formats.table.lines import STAND_INS
 from molbeam.records import reason_where
 
 
@@ -77,10 +78,8 @@ def _parse(data: bytes, layout: Layout, columns: list[int]) -> tuple[pa.Table, p
         if cells >= len(layout.columns) >= cells - (len(text) - len(bare)):
             respelled[row.number - 1] = bare + str(layout.delimiter) * (width - cells + len(text) - len(bare))
         else:
-            cause = (
-                "a quote is never closed" if text == "??" else f"it has {cells} cells, the header {len(layout.columns)}"
-            )
-            ragged[row.number - 1] = f"ragged row: {cause}"
+            cause = f"ragged row: it has {cells} cells, the header {len(layout.columns)}"
+            ragged[row.number - 1] = STAND_INS.get(text, cause)
         return "skip"
 
     def read(text: bytes) -> pa.Table:
