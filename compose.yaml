@@ -46,6 +46,8 @@ x-flink: &flink
     FLINK_PROPERTIES: |
       jobmanager.rpc.address: flink-jobmanager
       taskmanager.numberOfTaskSlots: 2
+      restart-strategy.type: fixed-delay
+      restart-strategy.fixed-delay.attempts: 6
 
 services:
   credentials:
@@ -257,7 +259,7 @@ services:
       MOLBEAM_BEAM_OPTIONS: >-
         ["--runner=PortableRunner", "--job_endpoint=flink-job-server:8099",
         "--artifact_endpoint=flink-job-server:8098", "--environment_type=EXTERNAL",
-        "--environment_config=localhost:50000", "--parallelism=2", "--number_of_execution_retries=3"]
+        "--environment_config=localhost:50000", "--parallelism=2"]
     volumes: *flink-volumes
 
 volumes:

@@ -16,7 +16,7 @@ from molbeam.recipes.taxi import Taxi
 from molbeam.store import open_store
 from molbeam_serving.embedded.server import serving
 from molbeam_trainer.dataset import Dataset
-from tests.support.product import call, cli, eventually, free_port, json_lines, running, sample_records
+from tests.support.product import ROOT, call, cli, eventually, free_port, json_lines, running, sample_records
 
 
 class Flink:
@@ -26,7 +26,13 @@ class Flink:
         self.scratch, jobs, pool = folder / "scratch", free_port(), free_port()
         log = stack.enter_context((folder / "flink.log").open("w"))
         options = {"stdout": log, "stderr": log, "cwd": folder, "env": os.environ | environment}
-        ports = [f"--job-port={jobs}", "--artifact-port=0", "--expansion-port=0", f"--artifacts-dir={folder}/artifacts"]
+        ports = [
+            f"--job-port={jobs}",
+            "--artifact-port=0",
+            "--expansion-port=0",
+            f"--artifacts-dir={folder}/artifacts",
+            f"--flink-conf-dir={ROOT}/services/flink/conf",
+        ]
         stack.enter_context(running(["java", "-Xmx3g", "-jar", os.environ["FLINK_JOB_SERVER_JAR"], *ports], **options))
         command = [sys.executable, "-m", "apache_beam.runners.worker.worker_pool_main", f"--service_port={pool}"]
         self.pool = psutil.Process(stack.enter_context(running(command, **options)).pid)
@@ -43,7 +49,6 @@ class Flink:
         self.flags += [
             "--environment_type=EXTERNAL",
             f"--environment_config=127.0.0.1:{pool}",
-            "--number_of_execution_retries=3",
         ]
 
     def kill_workers(self):

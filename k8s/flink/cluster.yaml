@@ -34,6 +34,8 @@ spec:
                 jobmanager.rpc.address: flink-jobmanager
                 blob.server.port: 6124
                 taskmanager.numberOfTaskSlots: 2
+                restart-strategy.type: fixed-delay
+                restart-strategy.fixed-delay.attempts: 6
           resources:
             requests: { cpu: 500m, memory: 2Gi }
             limits: { cpu: 2, memory: 2Gi }
@@ -78,6 +80,8 @@ spec:
                 jobmanager.rpc.address: flink-jobmanager
                 blob.server.port: 6124
                 taskmanager.numberOfTaskSlots: 2
+                restart-strategy.type: fixed-delay
+                restart-strategy.fixed-delay.attempts: 6
           resources:
             requests: { cpu: 500m, memory: 2Gi }
             limits: { cpu: 2, memory: 2Gi }

@@ -39,7 +39,7 @@ UNDATED = ("dayofweek", "hourofday", *COORDINATES, "passengers")
 class TaxiSettings(Settings):
     every_n: int = setting(1, "Train on a repeatable 1 in N of the trips.", "source", "data", gt=0)
     export_csv: bool = setting(False, "Also write the splits as nine-column CSV.", "data")
-    buckets: int = setting(16, "Quantile buckets for each coordinate.", "model", ge=2, le=120)
+    buckets: int = setting(6, "Quantile buckets for each coordinate.", "model", ge=2, le=120)
     hidden_units: Widths = setting([128, 64, 64], "The deep part's widths.", "model", min_length=1)
 
 
@@ -137,7 +137,7 @@ class Taxi(Recipe):
         return features["trip"]
 
     def search_space(self, trial: "optuna.Trial") -> dict[str, Any]:
-        return super().search_space(trial) | {"buckets": trial.suggest_categorical("buckets", [8, 12, 16, 24, 40])}
+        return super().search_space(trial) | {"buckets": trial.suggest_categorical("buckets", [4, 6, 8, 12, 24])}
 
     def slices(self, records: pa.Table) -> dict[str, Any]:
         return {"hour of day": records["hourofday"].to_numpy()}

@@ -9,7 +9,7 @@ from molbeam.recipes.taxi.features import QUANTILES
 
 NUMERIC_GROUPS = ("trip", "grid", "place", "airports", "clock")
 EMBEDDING_WIDTH = 4
-MEMBERS = 3
+MEMBERS = 4
 KNEE = 0.3
 MOST_ROUTES = 20_011  # pickup × dropoff is hashed into this many rows
 # Most rows see few trips, so the tables learn more slowly than the layers do.
