@@ -5,6 +5,7 @@ x-hardened: &hardened
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  stop_grace_period: 10s
 
 x-store: &store
   MOLBEAM_STORE: s3://molbeam
