@@ -22,7 +22,7 @@ $(VENV)/installed: pyproject.toml constraints.txt
 
 # The tests run against a real MinIO server.
 minio: install
-	command -v minio >/dev/null || scripts/install_minio.sh $(TOOLS)/minio
+	command -v minio >/dev/null || $(BIN)/python scripts/install_minio.py $(TOOLS)/minio
 
 lint: install
 	ruff check . && ruff format --check . && mypy && lint-imports

@@ -63,6 +63,7 @@ def test_flags_beat_variables_which_beat_the_file(folder):
         ("run --source absent.sdf", "Found no file at absent.sdf"),
         ("run --output scores.xlsx", "--output must be a local file"),
         ("run --source a.sdf --output a.sdf", "is one of the inputs"),
+        ("run --source . --output b.sdf", "is one of the inputs"),
         ("train", "Run `molbeam preprocess` first"),
         ("predict --input a.sdf", "no live model"),
         ("features --input a.sdf --id-field four", "They have: one, two, three"),

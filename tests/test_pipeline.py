@@ -8,7 +8,9 @@ import subprocess
 import sys
 from collections import Counter
 
+import apache_beam as beam
 import numpy as np
+import psutil
 import pyarrow.parquet as pq
 import pytest
 import requests
@@ -16,6 +18,7 @@ import tensorflow as tf
 from rdkit import Chem
 
 from molbeam.errors import UserError
+from molbeam.pipelines.runner import Runner
 from molbeam.store import open_store
 from molbeam_serving.embedded.server import serving
 from tests.support import product
@@ -190,6 +193,16 @@ def test_one_gzip_file_spread_over_workers_gives_the_same_data_set(tmp_path):
         outputs.append([pq.read_table(path) for path in sorted(product.Path(location).glob("*/raw-test/*"))])
     assert len(outputs[0]) > 1 and outputs[0] == outputs[1]
     assert outputs[0][-1]["record"][-1].as_py() > 17_900
+
+
+def test_the_local_runner_listens_on_loopback_alone(tmp_path):
+    def note_listeners(_):
+        listening = (found for found in psutil.Process().net_connections() if found.status == "LISTEN")
+        (tmp_path / "hosts").write_text(" ".join(found.laddr.ip for found in listening))
+
+    with Runner(product.recipe(workers=2).settings).pipeline("multi_threading", 2) as pipeline:
+        _ = pipeline | beam.Create([0]) | beam.Map(note_listeners)
+    assert {host.removeprefix("::ffff:") for host in (tmp_path / "hosts").read_text().split()} == {"127.0.0.1"}
 
 
 def four_processes(bucket, tmp_path, *sources):

@@ -117,6 +117,22 @@ def test_serving_follows_promotion_and_rollback_without_a_failed_call(store):
         eventually(lambda: served_version(server.rest, "second") == 2)
 
 
+def test_a_store_that_is_erased_and_refilled_is_not_served_from_the_old_one(trained, tmp_path):
+    store = shutil.copytree(trained / "store", tmp_path / "store")
+    with serving(open_store(str(store)), rest_port=0) as server:
+
+        def label():
+            reply = requests.post(
+                f"{server.rest}/v1/models/molecules:predict", json={"signature_name": "about", "instances": [""]}
+            )
+            return reply.ok and json.loads(reply.json()["predictions"][0])["label"]
+
+        assert label() == "PUBCHEM_MMFF94_ENERGY"
+        shutil.rmtree(store)
+        assert call("run", store=store, label="CRIPPEN_LOGP", epochs=10).data["train"]["version"] == 1
+        eventually(lambda: label() == "CRIPPEN_LOGP")
+
+
 def test_a_job_that_spans_a_rollback_ends_on_one_version(store, trained, tmp_path, monkeypatch):
     inputs = [str(shutil.copy(trained / "library.sdf", tmp_path / f"{name}.sdf")) for name in "abc"]
     versions, send = [], ModelClient.predict

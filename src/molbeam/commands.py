@@ -82,7 +82,7 @@ def _setting_parameter(settings: type[Settings], name: str) -> inspect.Parameter
     """Values stay text here, so that pydantic judges flags, variables and the config file alike."""
     about = settings.model_fields[name]
     if about.annotation is bool:
-        return _parameter(name, bool | None, typer.Option(None, flag(name), help=about.description))
+        return _parameter(name, bool | None, typer.Option(None, flag(name), help=about.description, metavar=""))
     kinds = [about.annotation, *get_args(about.annotation)]
     choices = next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), ())
     repeats = get_origin(about.annotation) is list
@@ -120,7 +120,7 @@ def _callback(command: Command, reference: str | None, beam_options: list[str]) 
         ),
         *(_setting_parameter(settings_class, name) for name in settings_class.names_in("common", *command.scopes)),
         _parameter("config", Path | None, typer.Option(None, "--config", help=about_config, envvar="MOLBEAM_CONFIG")),
-        _parameter("as_json", bool, typer.Option(False, "--json", help="Print the summary as JSON.")),
+        _parameter("as_json", bool, typer.Option(False, "--json", help="Print the summary as JSON.", metavar="")),
     ]
     call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -14,6 +14,7 @@ from molbeam.errors import DamagedOutputError
 from molbeam.manifests import PHASES
 from molbeam.recipes import Recipe
 from molbeam.runs import new_run_id
+from molbeam.sources import local_files
 from molbeam.store import open_store
 
 
@@ -73,7 +74,10 @@ def run(recipe: Recipe) -> Summary:
     """All four phases; with no --source, on the recipe's synthetic sample."""
     from molbeam_predictor import output
 
-    output.check(recipe, [])
+    on_disk = (source for source in recipe.settings.source if "://" not in source)
+    output.check(
+        recipe, [file for source in on_disk for file in local_files(source, recipe.suffixes, recipe.settings.store)]
+    )
     recipe = recipe.with_settings({"run_id": recipe.settings.run_id or new_run_id(), "input": [], "watch": False})
     for _ in PHASES[:-1]:  # each stored output can turn out damaged once
         try:

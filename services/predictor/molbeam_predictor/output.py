@@ -92,9 +92,7 @@ def check(recipe: Recipe, files: Sequence[InputFile]) -> None:
         ):
             _require_sdf(name)
     # A stored raw file is named by the path that it came from, and that file is the user's too.
-    inputs = [Path(file.name if file.store else file.location) for file in files] + list(
-        map(Path, recipe.settings.source)
-    )
+    inputs = [Path(file.name if file.store else file.location) for file in files if "://" not in file.name]
     if path.exists() and any(other.exists() and other.samefile(path) for other in inputs):
         raise UserError(f"--output {output} is one of the inputs. Write to another file.")
 

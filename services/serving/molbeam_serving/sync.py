@@ -13,12 +13,13 @@ from molbeam.catalog import Catalog
 from molbeam.console import log
 from molbeam.errors import UserError
 from molbeam.files import atomic, hidden_sibling
-from molbeam.manifests import ModelManifest
+from molbeam.manifests import Live, ModelManifest
 from molbeam.settings import NAME_PATTERN
 from molbeam.store import Store
 
 CONFIG_FILE = "models.config"
 POLL_SECONDS = 1.0
+_ORIGIN_FILE = "molbeam-created"
 
 # Given a name and a version: True once the server has it, False if it failed to load, None until either.
 Availability = Callable[[str, int], bool | None]
@@ -56,6 +57,8 @@ class Mirror:
     def __init__(self, store: Store, folder: Path, availability: Availability, only: str | None = None) -> None:
         self._store, self._folder, self._availability, self._only = store, folder.resolve(), availability, only
         self._unloadable: set[tuple[str, int]] = set()
+        self._mirrored: dict[str, Live] = {}
+        self._replacing: set[Path] = set()
         self._problems: dict[str, str] = {}
         for leftover in self._folder.glob("*/.*.partial"):
             shutil.rmtree(leftover, ignore_errors=True)
@@ -90,12 +93,10 @@ class Mirror:
         if state is None or (name, state.version) in self._unloadable:
             return
         wanted = base / str(state.version)
-        if not wanted.exists():
-            with hidden_sibling(wanted) as draft:
-                registry.download_saved_model(catalog, catalog.require(ModelManifest, wanted.name), draft)
-                draft.rename(wanted)
-            log.info("sync: %s version %d is ready for the server", name, state.version)
-            self._write_config()
+        if self._mirrored.get(name) != state or not wanted.exists():
+            if not self._copy(catalog, catalog.require(ModelManifest, wanted.name), wanted):
+                return
+            self._mirrored[name] = state
         others = [version for version in _versions(base) if version != state.version]
         # The server loads the highest number, so a rollback takes effect only when the higher ones go.
         if higher := [version for version in others if version > state.version]:
@@ -108,6 +109,25 @@ class Mirror:
             if not available:
                 self._unloadable.add((name, state.version))
                 log.info("sync: the server could not load %s version %d, and keeps %d", name, state.version, others[-1])
+
+    def _copy(self, catalog: Catalog, model: ModelManifest, folder: Path) -> bool:
+        """False while the server still holds another model under this number, from a store that was since erased."""
+        if folder.exists():
+            if (folder / _ORIGIN_FILE).read_text() == model.created.isoformat():
+                return True
+            _remove(folder)
+            self._replacing.add(folder)
+        # The server knows a version by its number alone, so it must drop the old one before the new one appears.
+        if folder in self._replacing and self._availability(catalog.name, model.version):
+            return False
+        with hidden_sibling(folder) as draft:
+            registry.download_saved_model(catalog, model, draft)
+            (draft / _ORIGIN_FILE).write_text(model.created.isoformat())
+            draft.rename(folder)
+        self._replacing.discard(folder)
+        self._write_config()
+        log.info("sync: %s version %d is ready for the server", catalog.name, model.version)
+        return True
 
     def _write_config(self) -> None:
         """Lists only names that have a version, because one without blocks the server's later reloads."""

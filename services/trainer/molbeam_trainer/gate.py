@@ -143,7 +143,9 @@ def _judge(catalog: Catalog, recipe: Recipe, model: ModelManifest, state: Live |
     if state and state.held:
         return refused(f"version {state.version} is held after a rollback, until the next `molbeam promote`")
     if live is None or live.synthetic:
-        replaced = f"version {live.version} was trained on the synthetic sample" if live else "no version is live"
+        replaced = (
+            f"version {live.version} was trained on the synthetic sample" if live else "no other version was live"
+        )
         return Verdict(promoted=True, reason=f"it beats the mean, and {replaced}")
     try:
         return _compare(catalog, recipe, model, live, table)

@@ -3,11 +3,13 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Literal
+from unittest import mock
 
 import apache_beam as beam
+import grpc
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from molbeam import errors
@@ -29,6 +31,21 @@ def allowed_cores() -> int:
         return max(1, min(cores, round(int(quota) / int(period))))
     except (OSError, ValueError):
         return cores
+
+
+@contextmanager
+def _on_loopback() -> Iterator[None]:
+    """Beam's local runner serves its workers without authentication on every interface, and has no option for that."""
+    create = grpc.server
+
+    def loopback_server(*arguments: Any, **keywords: Any) -> Any:
+        server = create(*arguments, **keywords)
+        bind = server.add_insecure_port
+        server.add_insecure_port = lambda address: bind(address.replace("[::]", "127.0.0.1"))
+        return server
+
+    with mock.patch.object(grpc, "server", loopback_server):
+        yield
 
 
 class Runner:
@@ -58,7 +75,10 @@ class Runner:
     def pipeline(self, mode: Mode, tasks: int) -> Iterator[beam.Pipeline]:
         """`mode` and `tasks` size the local runner. Other runners go by their own options."""
         try:
-            with beam.Pipeline(options=self._options(mode, tasks)) as pipeline:
+            with (
+                _on_loopback() if self.is_local else nullcontext(),
+                beam.Pipeline(options=self._options(mode, tasks)) as pipeline,
+            ):
                 yield pipeline
         except Exception as error:
             if found := _EXPLANATION.search(str(error)):
