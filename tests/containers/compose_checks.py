@@ -43,8 +43,15 @@ class Stack:
         result = self.compose("logs", "--no-log-prefix", service)
         return result.stdout + result.stderr
 
+    def start(self, check=True, **variables):
+        """Docker keeps a container whose configuration is unchanged. Podman's API makes Compose replace it anyway."""
+        lasting = ("config", "--hash", "minio,sync,serving")
+        assert self.compose(*lasting, **variables).stdout == self.compose(*lasting).stdout != ""
+        self.compose("rm", "-f", *PHASES)
+        return self.compose("up", "-d", "--no-build", "--no-recreate", check=check, **variables)
+
     def up(self, **variables):
-        self.compose("up", "-d", "--no-build", **variables)
+        self.start(**variables)
         eventually(lambda: self.state("predictor")["Status"] == "exited", 600)
         assert [self.state(phase)["ExitCode"] for phase in PHASES] == [0] * 4, self.log("predictor")
 
@@ -172,9 +179,7 @@ def test_other_recipes_are_served_beside_the_first(stack, name, variables):
 
 
 def test_a_failed_phase_stops_those_after_it_and_says_why(stack):
-    assert (
-        stack.compose("up", "-d", "--no-build", check=False, MOLBEAM_NAME="wrong", MOLBEAM_LABEL="pKa").returncode != 0
-    )
+    assert stack.start(check=False, MOLBEAM_NAME="wrong", MOLBEAM_LABEL="pKa").returncode != 0
     assert stack.state("preprocessor")["ExitCode"] == 2 and "No record has a number for `pKa`" in stack.log(
         "preprocessor"
     )

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 import subprocess
 
@@ -17,7 +18,10 @@ def get(*what):
 
 
 def podman(*arguments, check=True):
-    result = subprocess.run(["podman", *map(str, arguments)], capture_output=True, text=True, timeout=900)
+    environment = {name: value for name, value in os.environ.items() if name != "DOCKER_CONFIG"}
+    result = subprocess.run(
+        ["podman", *map(str, arguments)], capture_output=True, text=True, timeout=900, env=environment
+    )
     assert not check or result.returncode == 0, result.stderr
     return result
 

@@ -3,6 +3,7 @@
 import hashlib
 import http.client
 import threading
+from collections import Counter
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -125,4 +126,4 @@ def load_on(url):
         finished.set()
         thread.join()
     assert len(statuses) > 20
-    assert set(statuses) == {200}
+    assert set(statuses) == {200}, Counter(statuses)
