@@ -122,7 +122,7 @@ def ablation(data, work):
         "grid+airports+place",
         "grid+airports+place+clock+crosses",
     ):
-        signatures = molbeam("train", *common, "--without", groups).summary["signatures"]
+        signatures = molbeam("train", *common, "--epochs", 10, "--without", groups).summary["signatures"]
         row(groups, *(f"{signatures[name]['scores']['mae']['value']:.3f}" for name in ("dated", "serving_default")))
 
 

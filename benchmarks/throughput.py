@@ -21,8 +21,7 @@ from molbeam.settings import Settings
 
 SIZES = (20_000, 200_000, 2_000_000)
 FILES = 4
-# Three passes are the least that the defaults make, and what they make on large data.
-TRAINING = {"molecules": ["--epochs", 3], "taxi": ["--epochs", 3], "structures": ["--epochs", 1, "--geometry", "on"]}
+TRAINING = {"structures": ["--geometry", "on", "--batch-size", 128]}
 
 
 def inflate(path):
@@ -77,7 +76,7 @@ def phases(recipe, folder, store, first_store, trains):
         "preprocess": molbeam("preprocess", *common),
     }
     if trains or store == first_store:
-        measured["train"] = molbeam("train", *common, *TRAINING[recipe])
+        measured["train"] = molbeam("train", *common, "--epochs", 1, *TRAINING.get(recipe, []))
     measured["predict"] = molbeam(
         "predict", recipe, "--store", first_store, "--input", folder, "--output", store / "out.parquet"
     )

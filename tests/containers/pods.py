@@ -8,6 +8,8 @@ import subprocess
 
 from tests.support.product import eventually
 
+SERVICE_ADDRESS = "127.0.0.2"
+
 
 def kubectl(*arguments, **options):
     return subprocess.run(["kubectl", "-n", "molbeam", *map(str, arguments)], capture_output=True, text=True, **options)
@@ -50,11 +52,21 @@ class Node:
 
     def __init__(self, folder):
         self.folder, self.containers = folder, {}
-        self.hosts = [f"--add-host={service['metadata']['name']}:127.0.0.1" for service in get("services")["items"]]
+        self.hosts = [
+            f"--add-host={service['metadata']['name']}:{SERVICE_ADDRESS}" for service in get("services")["items"]
+        ]
 
     def start(self, pod, *extra):
-        for container in [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]:
+        containers = [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]
+        # A Service sends nothing to a pod until its start-up hook has run.
+        ports = [port["containerPort"] for container in containers for port in container.get("ports", [])]
+        rules = [f"OUTPUT -p tcp -d {SERVICE_ADDRESS} --dport {port} -j REJECT".split() for port in ports]
+        for rule in rules:
+            subprocess.run(["iptables", "-I", *rule], check=True)
+        for container in containers:
             self._start_container(pod, container, extra)
+        for rule in rules:
+            subprocess.run(["iptables", "-D", *rule], check=True)
 
     def _start_container(self, pod, container, extra):
         user, security, name = pod["spec"]["securityContext"], container["securityContext"], container["name"]
