@@ -11,6 +11,7 @@ import io
 import json
 import random
 import time
+import traceback
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -179,7 +180,7 @@ def main():
     flags, findings = parser.parse_args(), {}
 
     def record(target, data, error):
-        if (kind := f"{target}: {error!r:.60}") not in findings:
+        if (kind := f"{target}: {traceback.extract_tb(error.__traceback__)[-1]}") not in findings:
             flags.findings.mkdir(exist_ok=True)
             findings[kind] = flags.findings / f"{target}-{len(findings)}"
             findings[kind].write_bytes(data)

@@ -191,6 +191,10 @@ def test_chunks_hold_whole_records_and_nothing_is_lost(tmp_path):
     assert b"".join(chunks).decode() == text
 
 
+def test_a_stray_byte_in_an_unused_column_shifts_nothing():
+    assert assert_paths_agree(ETHANOL.encode().replace(b"  9  8  0  0  0", b"  9  8  0  0  \xab")) == 1
+
+
 def test_the_vectorised_path_takes_the_whole_sample():
     assert assert_paths_agree("".join(sample_records()).encode()) == len(sample_records())
 

@@ -20,8 +20,8 @@ _SMILES_SETTINGS.sanitize = _SMILES_SETTINGS.removeHs = False
 def from_molblock(block: bytes) -> Chem.Mol:
     """Raises `RecordError` with the reason."""
     title, program, _, body = block.split(b"\n", 3)
-    # The header's text does not matter, and its columns must not shift as it is decoded.
-    text = "\n" + program.decode("ascii", "replace").replace("\ufffd", "?").replace("\0", " ") + "\n\n" + as_text(body)
+    # Titles and comments do not matter here, and columns must not shift as stray bytes are decoded.
+    text = b"\n".join([b"", program, b"", body]).decode("ascii", "replace").replace("\ufffd", "?").replace("\0", "?")
     declared = _V3000_COUNTS.search(text) if "V30" in text else None
     if declared and max(int(declared[1]), int(declared[2]) - limits.RINGS) > limits.ATOMS:
         raise RecordError(_TOO_LARGE)
