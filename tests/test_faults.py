@@ -4,7 +4,6 @@ import itertools
 import json
 import os
 import random
-import resource
 import shutil
 import signal
 import subprocess
@@ -214,6 +213,7 @@ def test_training_resumes_from_its_checkpoint_to_the_same_model(undisturbed, sto
     [
         ("raw/files/*", "flip", ["predictions"]),
         ("datasets/*/*/train/*", "flip", ["models", "predictions", "live.json"]),
+        ("raw/*/manifest.json", "flip", []),
         ("datasets/*/manifest.json", "flip", []),
         ("models/1/variables/*.data-*", "flip", ["predictions"]),
         ("models/1/saved_model.pb", "delete", []),
@@ -235,13 +235,8 @@ def test_a_damaged_stored_file_is_made_again(undisturbed, store, pattern, damage
 
 @pytest.mark.parametrize("phase", PHASES)
 def test_a_disk_that_takes_no_more_is_explained_and_loses_nothing(undisturbed, trained, store, phase):
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
-
     flags = {"extract": ["--source", trained / "library.sdf"], "train": ["--epochs", 20]}.get(phase, [])
     before = json.loads((store / "molecules/live.json").read_text())
-    assert (
-        "disk is full" in cli(phase, "--store", store, "--force", *flags, status=2, preexec_fn=limit_file_size).stderr
-    )
+    assert "disk is full" in cli(phase, "--store", store, "--force", *flags, status=2, ulimit="-f 20").stderr
     assert json.loads((store / "molecules/live.json").read_text()) == before
     undisturbed()

@@ -1,7 +1,6 @@
 import gzip
 import http.client
 import json
-import resource
 import zipfile
 
 import grpc
@@ -75,8 +74,7 @@ OVER_LIMIT = {
 }
 
 
-def cap_memory():
-    resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+MEMORY_CAP = f"-d {1 << 20}"  # 1 GiB
 
 
 @pytest.mark.parametrize("case", OVER_LIMIT)
@@ -84,15 +82,13 @@ def test_input_past_a_limit_is_refused_within_a_memory_cap(tmp_path, case):
     recipe, name, write, cause = OVER_LIMIT[case]
     write(tmp_path / name)
     is_one_record = case in ("atoms", "rings", "smiles")
-    result = cli(
-        "features", recipe, "--input", tmp_path / name, status=0 if is_one_record else 2, preexec_fn=cap_memory
-    )
+    result = cli("features", recipe, "--input", tmp_path / name, status=0 if is_one_record else 2, ulimit=MEMORY_CAP)
     assert cause in (json.loads(result.stdout)["error"] if is_one_record else result.stderr)
 
 
 def test_input_just_inside_the_limits_is_read(tmp_path):
     (tmp_path / "a.sdf").write_text(sdf_record("C", "x" * 1000, note="\n".join(["y" * limits.LINE_BYTES] * 15)))
-    assert json.loads(cli("features", "--input", tmp_path / "a.sdf", preexec_fn=cap_memory).stdout)["TotalH"] == 4
+    assert json.loads(cli("features", "--input", tmp_path / "a.sdf", ulimit=MEMORY_CAP).stdout)["TotalH"] == 4
 
 
 def test_oversized_requests_are_refused(trained):

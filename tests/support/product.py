@@ -40,9 +40,11 @@ def command_line(*arguments, module="molbeam_cli"):
     return [sys.executable, "-m", module, *map(str, arguments)]
 
 
-def cli(*arguments, status=0, env=None, module="molbeam_cli", **options):
+def cli(*arguments, status=0, env=None, ulimit=None, **options):
+    # A shell sets the limit, because preexec_fn would fork this process's gRPC threads.
+    limited = ["bash", "-c", f'ulimit {ulimit}; exec "$@"', "-"] if ulimit else []
     result = subprocess.run(
-        command_line(*arguments, module=module),
+        limited + command_line(*arguments),
         capture_output=True,
         text=True,
         env=os.environ | (env or {}),

@@ -10,7 +10,7 @@ from molbeam import runs, sources
 from molbeam.catalog import Catalog
 from molbeam.commands import Summary
 from molbeam.errors import UserError
-from molbeam.manifests import DatasetManifest, ModelManifest, RawManifest
+from molbeam.manifests import ModelManifest, RawManifest
 from molbeam.recipes import Recipe
 from molbeam.records import commonest
 from molbeam.scores import describe_model
@@ -56,6 +56,12 @@ def _invitation(result: Result) -> str:
     return "\n  ".join(describe_model(catalog.name, model)) + f"\nTry it:\n  curl -s {url} -d {body}"
 
 
+def _sources_of(catalog: Catalog, model: ModelManifest) -> RawManifest:
+    """The raw output that the model names, or the one that has since replaced it with the same content."""
+    newest = catalog.look_up(RawManifest, model.raw.partition("-")[0], force=False)
+    return newest if isinstance(newest, RawManifest) else catalog.require(RawManifest, model.raw)
+
+
 def predict(recipe: Recipe, embedded: Connect | None = None) -> Summary:
     """Score files with the live version; with no --input, the run's own sources."""
     settings, connect = recipe.settings, connection(recipe, embedded)
@@ -68,14 +74,13 @@ def predict(recipe: Recipe, embedded: Connect | None = None) -> Summary:
         trained = None
         if not settings.input:
             trained = catalog.require(ModelManifest, run.upstream())
-            spelling = catalog.require(DatasetManifest, trained.dataset).settings
             recipe = recipe.with_settings(
-                {name: spelling[name] for name in settings.names_in("file") if not settings.given(name)}
+                {name: trained.settings[name] for name in settings.names_in("file") if not settings.given(name)}
             )
 
         def find_files(reader: Recipe, _: ModelManifest) -> Sequence[InputFile]:
             if trained:
-                files = sources.raw_files(catalog, catalog.require(RawManifest, trained.raw))
+                files = sources.raw_files(catalog, _sources_of(catalog, trained))
             else:
                 files = sources.input_files(settings.input, reader.suffixes, settings.store)
             output.check(reader, files)
