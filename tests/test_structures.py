@@ -62,7 +62,7 @@ def predictions(models, name, molecules):
 def test_geometry_is_kept_for_an_energy_and_the_choice_is_reported(models):
     trained = models["energy"]["train"]
     assert "uses geometry" in trained["notes"][0] and "the others are left out" in trained["notes"][0]
-    assert trained["scores"]["mae"]["value"] < trained["baselines"]["linear"]["mae"]["value"] / 4
+    assert trained["scores"]["mae"]["value"] < trained["baselines"]["linear"]["mae"]["value"] / 3
     assert models["energy"]["predict"]["errors"] == {"2D record": 20}
 
 

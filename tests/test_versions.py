@@ -4,6 +4,7 @@ import json
 import random
 import re
 import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -18,7 +19,7 @@ from molbeam.store import open_store
 from molbeam_predictor.client import ModelClient
 from molbeam_serving.embedded.server import serving
 from molbeam_serving.sync import Mirror
-from tests.support.product import call, cli, eventually, json_lines, label_of, relabelled, sample_records
+from tests.support.product import call, cli, command_line, eventually, json_lines, label_of, relabelled, sample_records
 from tests.support.servers import load_on, served_version
 
 HOSTILE = "<script>alert(1)</script>$x^{$"
@@ -199,18 +200,19 @@ def test_a_version_that_does_not_load_is_refused(store, trained):
 
 def test_two_runs_at_once_get_distinct_versions_and_one_live_record(bucket, trained):
     def run(seed):
-        return json.loads(
-            cli(
-                "run", "--store", bucket, "--source", trained / "library.sdf", "--epochs", 20, "--seed", seed, "--json"
-            ).stdout
-        )
+        flags = ["--store", bucket, "--source", trained / "library.sdf", "--epochs", 20, "--seed", seed, "--json"]
+        result = subprocess.run(command_line("run", *flags), capture_output=True, text=True)
+        assert result.returncode in (0, 3), result.stderr  # whichever ends second is judged against the other
+        return json.loads(result.stdout)
 
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(run, (0, 1))
     assert {first["train"]["version"], second["train"]["version"]} == {1, 2}
     assert first["preprocess"]["key"] == second["preprocess"]["key"]
+    verdicts = {summary["train"]["version"]: summary["train"]["verdict"] for summary in (first, second)}
+    assert sum(verdict["compared_with"] is None for verdict in verdicts.values()) == 1
     state = live(bucket)
-    assert sorted([state.version, *state.history]) == [1, 2]
+    assert {state.version, *state.history} == {version for version, verdict in verdicts.items() if verdict["promoted"]}
 
 
 def test_the_report_stands_alone_and_keeps_text_as_text(store, tmp_path):
