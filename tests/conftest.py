@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from molbeam import runtime
 from tests.support import product
 from tests.support.minio import MinioServer
 
@@ -18,6 +19,7 @@ for name in list(os.environ):
     if name.startswith(("MOLBEAM_", "AWS_", "GOOGLE_")):
         del os.environ[name]
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true", TF_CPP_MIN_LOG_LEVEL="3")
+runtime.configure()  # so that a phase called here computes exactly what the command does
 
 
 def pytest_addoption(parser):

@@ -1,4 +1,4 @@
-"""How every molbeam process ends: promptly on a signal, and with one message for a user's mistake."""
+"""How every molbeam command runs and ends: promptly on a signal, and with one message for a user's mistake."""
 
 import os
 import signal
@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-from molbeam import console, errors, files
+from molbeam import console, errors, files, runtime
 from molbeam.errors import UserError
 
 
@@ -17,6 +17,7 @@ def _exit(status: int) -> NoReturn:
 
 
 def run_to_exit(action: Callable[[], object]) -> NoReturn:
+    runtime.configure()
     # Stopping at once is safe: an output without its manifest does not exist.
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda number, _: _exit(128 + number))

@@ -1,10 +1,8 @@
 """Choosing Beam's options, and bringing a worker's explanation back to the user."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 from typing import Any, Literal
 from unittest import mock
 
@@ -14,6 +12,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from molbeam import errors
 from molbeam.errors import UserError
+from molbeam.runtime import allowed_cores
 from molbeam.settings import Settings
 
 Mode = Literal["in_memory", "multi_threading", "multi_processing"]
@@ -21,16 +20,6 @@ Mode = Literal["in_memory", "multi_threading", "multi_processing"]
 _LOCAL_RUNNERS = ("fnapirunner", "directrunner", "direct")
 _CLUSTER_WORKERS = 16  # a guess that only decides which files are spread
 _EXPLANATION = re.compile(r"molbeam-(\w+)-([0-9a-f]+)-")
-
-
-def allowed_cores() -> int:
-    """What the affinity mask and the container's CPU quota leave."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return max(1, min(cores, round(int(quota) / int(period))))
-    except (OSError, ValueError):
-        return cores
 
 
 @contextmanager
