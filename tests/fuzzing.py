@@ -21,6 +21,7 @@ from molbeam.files import temporary_folder
 from molbeam.formats.documents import documents
 from molbeam.formats.sdf.tagging import record_texts
 from tests.support.product import read, sample_records, sdf_record
+from tests.test_conformers import assert_conformers_agree
 from tests.test_sdf import CHARGED, assert_paths_agree
 from tests.test_tables import SPELLINGS
 
@@ -90,7 +91,9 @@ def sdf_target(folder):
         assert len(read(path, "structures")) == count
         (document,) = documents("input.sdf", path, ())
         assert len(list(record_texts(document, "utf-8", frozenset({"CRIPPEN_LOGP"})))) == count
-        assert_paths_agree(b"".join(document.text_blocks("utf-8")) or b"\n")
+        text = b"".join(document.text_blocks("utf-8")) or b"\n"
+        assert_paths_agree(text)
+        assert_conformers_agree(text)
 
     return [text.encode() for text in texts] + [gzip.compress(texts[1].encode(), mtime=0)], check
 

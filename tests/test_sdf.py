@@ -14,7 +14,7 @@ from molbeam.formats.documents import documents
 from molbeam.formats.sdf import cutting
 from molbeam.formats.sdf.block import SdfBlock
 from molbeam.formats.sdf.ordinary import read_ordinary
-from molbeam.formats.sdf.topology import read_with_rdkit
+from molbeam.formats.sdf.topology import Topology, read_with_rdkit
 from molbeam.recipes.molecules import chemistry_keys
 from tests.support.product import ENERGY, read, sample_records, sdf_record
 
@@ -46,7 +46,8 @@ def values(rows):
 def assert_paths_agree(text):
     """Returns how many records the vectorised path took."""
     block = SdfBlock(text)
-    ordinary, fast = read_ordinary(block)
+    ordinary, atoms, bonds = read_ordinary(block)
+    fast = Topology(atoms.record, atoms.element, bonds.begin, bonds.end)
     slow, errors = read_with_rdkit(block, np.flatnonzero(ordinary).tolist())
     assert errors == {}
     assert np.array_equal(fast.record, slow.record) and np.array_equal(fast.element, slow.element)

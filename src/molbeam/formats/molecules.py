@@ -1,7 +1,10 @@
 """One molecule from a molblock or a SMILES. RDKit defines the right answer."""
 
 import re
+from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from rdkit import Chem, RDLogger
 
 from molbeam import limits
@@ -10,11 +13,23 @@ from molbeam.formats.documents import as_text
 
 RDLogger.DisableLog("rdApp.*")
 
+AROMATIC = 4  # as a bond's type
+LARGEST_RING = 100  # larger ones count as this size
+
 _PLACEHOLDER = Chem.MolFromSmarts("[#0]")
 _V3000_COUNTS = re.compile(r"^M  V30 COUNTS\s+(\d{1,12})\s+(\d{1,12})", re.MULTILINE | re.IGNORECASE)
 _TOO_LARGE = f"over the limit of {limits.ATOMS} atoms"
 _SMILES_SETTINGS = Chem.SmilesParserParams()
 _SMILES_SETTINGS.sanitize = _SMILES_SETTINGS.removeHs = False
+
+
+class Conformer(NamedTuple):
+    """A 3D record with all its hydrogens. The arrays are flattened rows, whose columns docs/structures.md lists."""
+
+    heavy: Chem.Mol
+    atoms: NDArray[np.int64]
+    bonds: NDArray[np.int64]
+    coordinates: NDArray[np.float32]
 
 
 def from_molblock(block: bytes) -> Chem.Mol:

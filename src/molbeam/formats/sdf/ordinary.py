@@ -13,13 +13,29 @@ from molbeam import limits
 from molbeam.formats.sdf.block import Indices, SdfBlock, word
 
 
-class Topology(NamedTuple):
-    """The atoms and bonds of many records, hydrogens included."""
+class Atoms(NamedTuple):
+    """Those of many records, in order, hydrogens included."""
 
-    record: Indices  # for each atom
+    record: Indices
     element: Indices
-    begin: Indices  # for each bond, as places in the arrays above
+    charge: Indices
+    line: Indices
+
+
+class Bonds(NamedTuple):
+    begin: Indices  # a place among the atoms
     end: Indices
+    order: Indices
+    stereo: NDArray[np.integer]
+
+
+def select(atoms: Atoms, bonds: Bonds, kept: NDArray[np.bool_]) -> tuple[Atoms, Bonds]:
+    """The atoms that are `kept`, and the bonds between them."""
+    if kept.all():
+        return atoms, bonds
+    place, between = np.cumsum(kept) - 1, kept[bonds.begin] & kept[bonds.end]
+    renumbered = bonds._replace(begin=place[bonds.begin], end=place[bonds.end])
+    return Atoms._make(column[kept] for column in atoms), Bonds._make(column[between] for column in renumbered)
 
 
 # Atomic number, and for each charge the sums of bond orders that leave no room for an implicit hydrogen.
@@ -100,8 +116,8 @@ def _atoms(block: SdfBlock, lines: Indices) -> tuple[Indices, Indices, NDArray[n
     return _ATOMIC_NUMBER[tail.view(np.uint64)[:, 0] >> 8 & 0xFFFF], _CHARGE_OF_CODE[tail[:, 8]], plain
 
 
-def _bonds(block: SdfBlock, lines: Indices, atoms: Indices) -> tuple[Indices, Indices, Indices, NDArray[np.bool_]]:
-    """Each bond's ends (from 0) and order, and whether its line is plain. `atoms` is its record's atom count."""
+def _bonds(block: SdfBlock, lines: Indices, atoms: Indices) -> tuple[Bonds, NDArray[np.bool_]]:
+    """The bonds, their ends counted in each record, and whether each line is plain. `atoms` is the record's size."""
     starts = block.starts[lines]
     ends, tail = block.read(starts, "<u8"), block.read(starts + 6, "V16").view(np.uint8).reshape(-1, 16)
     begin, end = _three_digits(ends) - 1, _three_digits(ends >> 24) - 1
@@ -109,7 +125,7 @@ def _bonds(block: SdfBlock, lines: Indices, atoms: Indices) -> tuple[Indices, In
     plain = _fits(tail.view(np.uint64), block.lengths[lines], _BOND_TAIL) & (tail[:, 5] & 0xF8 == ord("0"))
     plain &= (order >= 1) & (order <= 3) & (begin != end)
     plain &= (np.minimum(begin, end) >= 0) & (np.maximum(begin, end) < atoms)
-    return begin, end, order, plain
+    return Bonds(begin, end, order, tail[:, 5] & 7), plain
 
 
 def _apply_charge_lines(properties: bytes, charge: Indices) -> bool:
@@ -128,8 +144,8 @@ def _apply_charge_lines(properties: bytes, charge: Indices) -> bool:
     return True
 
 
-def read_ordinary(block: SdfBlock) -> tuple[NDArray[np.bool_], Topology]:
-    """Which records are ordinary, and their topology."""
+def read_ordinary(block: SdfBlock) -> tuple[NDArray[np.bool_], Atoms, Bonds]:
+    """Which records are ordinary, and their atoms and bonds."""
     records = np.flatnonzero((block.counts_line >= 0) & (block.molecule_end < block.last))
     start, molecule_end = block.starts[block.counts_line[records]], block.molecule_end[records]
     counts = block.read(start, "<u8")
@@ -143,7 +159,7 @@ def read_ordinary(block: SdfBlock) -> tuple[NDArray[np.bool_], Topology]:
     atom_lines, atom_owner = _spans(properties - bonds - atoms, atoms)
     bond_lines, bond_owner = _spans(properties - bonds, bonds)
     element, charge, plain_atom = _atoms(block, atom_lines)
-    begin, end, order, plain_bond = _bonds(block, bond_lines, atoms[bond_owner])
+    (begin, end, order, stereo), plain_bond = _bonds(block, bond_lines, atoms[bond_owner])
     good = np.ones(len(records), bool)
     good[bond_owner[~plain_bond]] = False
     first_atom = np.cumsum(atoms) - atoms
@@ -162,9 +178,5 @@ def read_ordinary(block: SdfBlock) -> tuple[NDArray[np.bool_], Topology]:
 
     ordinary = np.zeros(len(block), bool)
     ordinary[records[good]] = True
-    if good.all():
-        return ordinary, Topology(records[atom_owner], element, begin, end)
-    kept_atom, kept_bond = good[atom_owner], good[bond_owner]
-    place = np.cumsum(kept_atom) - 1
-    kept = Topology(records[atom_owner[kept_atom]], element[kept_atom], place[begin[kept_bond]], place[end[kept_bond]])
-    return ordinary, kept
+    every_atom = Atoms(records[atom_owner], element, charge - 1, atom_lines)
+    return ordinary, *select(every_atom, Bonds(begin, end, order, stereo), good[atom_owner])

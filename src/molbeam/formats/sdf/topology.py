@@ -1,15 +1,27 @@
 """The atoms and bonds of every record in a block, by the vectorised path where it applies and by RDKit elsewhere."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from molbeam.errors import RecordError
-from molbeam.formats.sdf.block import SdfBlock
-from molbeam.formats.sdf.ordinary import Topology, read_ordinary
+from molbeam.formats.sdf.block import Indices, SdfBlock
+from molbeam.formats.sdf.ordinary import read_ordinary
+
+
+class Topology(NamedTuple):
+    """The atoms and bonds of many records, hydrogens included."""
+
+    record: Indices  # for each atom
+    element: Indices
+    begin: Indices  # for each bond, as places in the arrays above
+    end: Indices
 
 
 def read_topology(block: SdfBlock) -> tuple[Topology, dict[int, str]]:
     """Implicit hydrogens are among the atoms. The dictionary says why each unusable record is so."""
-    ordinary, fast = read_ordinary(block)
+    ordinary, atoms, bonds = read_ordinary(block)
+    fast = Topology(atoms.record, atoms.element, bonds.begin, bonds.end)
     if ordinary.all():
         return fast, {}
     slow, errors = read_with_rdkit(block, np.flatnonzero(~ordinary).tolist())

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from molbeam.formats.documents import Chunk
 from molbeam.formats.sdf.block import SdfBlock
-from molbeam.formats.sdf.ordinary import Topology
-from molbeam.formats.sdf.topology import read_topology
+from molbeam.formats.sdf.topology import Topology, read_topology
 from molbeam.recipes.base import Need, Tensors
 from molbeam.recipes.chemical import SdfRecipe
 from molbeam.records import Input, mix, stacked

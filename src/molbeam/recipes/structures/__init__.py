@@ -1,17 +1,19 @@
 """Any numeric property, from a molecule's bonds and, where they help, its coordinates."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from molbeam.errors import BadFileError
 from molbeam.formats import smiles
 from molbeam.formats.documents import Chunk, Document
 from molbeam.formats.fields import Fields, spellings
 from molbeam.formats.sdf import cutting as sdf
+from molbeam.formats.sdf.block import SdfBlock
 from molbeam.formats.table import cutting as tables
 from molbeam.formats.table.rows import Rows
 from molbeam.recipes.base import Need, Tensors
@@ -72,13 +74,22 @@ class Structures(SdfRecipe):
         return 5e4 if name.lower().removesuffix(".gz").endswith((*smiles.SUFFIXES, *tables.SUFFIXES)) else 5e6
 
     def read(self, chunk: Chunk, need: Need) -> pa.Table:
-        from molbeam.formats.molecules import from_molblock, from_smiles
+        if chunk.layout:
+            return self._read_rows(chunk, need)
+        return stacked(self._read_block(block, need) for block in self.blocks(chunk))
 
-        if chunk.layout is None:
-            return stacked(
-                self._table(block, need, from_molblock, map(block.molblock, range(len(block))), self.default_id(block))
-                for block in self.blocks(chunk)
-            )
+    def _read_block(self, block: SdfBlock, need: Need) -> pa.Table:
+        from molbeam.formats.molecules import from_molblock
+        from molbeam.formats.sdf.conformers import read_conformers
+
+        wanted = self._wanted(block, need)
+        conformers = read_conformers(block, wanted)
+        columns = self._columns(lambda at: conformers.get(at) or from_molblock(block.molblock(at)), wanted, need)
+        return self.records(block, need, columns, self.default_id(block))
+
+    def _read_rows(self, chunk: Chunk, need: Need) -> pa.Table:
+        from molbeam.formats.molecules import from_smiles
+
         rows = Rows(
             chunk, [*self._smiles_names(), *_ID_COLUMNS, self.label, self.settings.id_field or "", *self.settings.keep]
         )
@@ -88,18 +99,21 @@ class Structures(SdfRecipe):
                 f"None of the columns {', '.join(rows.names)} is called smiles. Name it with --smiles-field."
             )
         default_id = next((rows.texts(name) for name in _ID_COLUMNS if rows.has(name)), None)
-        table = self._table(rows, need, from_smiles, rows.texts(column).to_pylist(), default_id)
+        texts = rows.texts(column).to_pylist()
+        columns = self._columns(lambda at: from_smiles(texts[at]), self._wanted(rows, need), need)
+        table = self.records(rows, need, columns, default_id)
         return table.set_column(table.column_names.index("error"), "error", pc.coalesce(rows.errors, table["error"]))
 
-    def _table(self, fields: Fields, need: Need, parse: Any, texts: Any, default_id: pa.Array | None) -> pa.Table:
+    def _wanted(self, fields: Fields, need: Need) -> NDArray[np.bool_]:
+        """Most of a library may have no label, and training need not featurise those records."""
+        if need.purpose != "train":
+            return np.ones(len(fields), bool)
+        return np.asarray(pc.is_valid(fields.numbers(self.label)[0]))
+
+    def _columns(self, parse: Callable[[int], Any], wanted: NDArray[np.bool_], need: Need) -> dict[str, list[Any]]:
         from molbeam.recipes.structures.facts import describe_each
 
-        # Most of a library may have no label, and training need not featurise those records.
-        wanted = (
-            pc.is_valid(fields.numbers(self.label)[0]).to_pylist() if need.purpose == "train" else [True] * len(fields)
-        )
-        columns = describe_each(texts, parse, wanted, need, self.settings.keep_salts, self.settings.split == "scaffold")
-        return self.records(fields, need, columns, default_id)
+        return describe_each(parse, wanted, need, self.settings.keep_salts, self.settings.split == "scaffold")
 
     def preprocessing_fn(self, inputs: Tensors) -> Tensors:
         import tensorflow as tf

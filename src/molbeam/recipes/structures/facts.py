@@ -1,6 +1,6 @@
 """What a request says about a molecule: its atoms, bonds and coordinates, and RDKit's descriptors of its parent."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,12 @@ from rdkit.Chem import rdMolDescriptors
 from rdkit.Chem.Scaffolds import MurckoScaffold
 
 from molbeam.errors import RecordError
+from molbeam.formats.molecules import AROMATIC, LARGEST_RING, Conformer
 from molbeam.recipes.base import Need
 from molbeam.recipes.structures.salts import parent
 from molbeam.records import text_key
 
-_BOND_TYPES = np.array([5, 5, 1, 4, 2, 5, 3, 5])  # by twice the bond order
-_LARGEST_RING = 100
+_BOND_TYPES = np.array([5, 5, 1, AROMATIC, 2, 5, 3, 5])  # by twice the bond order
 _FOUR_NEIGHBOURS = Chem.MolFromSmarts("[#6X4,#7X4]")
 _HEAVY_HYDROGEN = Chem.MolFromSmarts("[2#1,3#1]")
 
@@ -36,7 +36,7 @@ def graph(molecule: Chem.Mol) -> tuple[list[int], NDArray[np.int64]]:
     count = molecule.GetNumAtoms()
     atom_ring, bond_ring = [0] * count, np.zeros((count, count), np.int8)
     for ring in sorted(molecule.GetRingInfo().AtomRings(), key=len, reverse=True):  # so that the smallest wins
-        size = min(len(ring), _LARGEST_RING)
+        size = min(len(ring), LARGEST_RING)
         for one, other in zip(ring, ring[1:] + ring[:1], strict=True):
             atom_ring[one] = bond_ring[one, other] = bond_ring[other, one] = size
     atoms: list[int] = []
@@ -93,12 +93,16 @@ def scaffold(molecule: Chem.Mol) -> str:
     return skeleton(core if core.GetNumAtoms() else molecule)
 
 
-def _describe(molecule: Chem.Mol, need: Need, keep_salts: bool, by_scaffold: bool) -> dict[str, Any]:
+def _as_drawn(molecule: Chem.Mol | Conformer, need: Need) -> tuple[Chem.Mol, dict[str, Any]]:
+    """The heavy atoms, and the facts about the whole record."""
+    if isinstance(molecule, Conformer):
+        facts = molecule._asdict()
+        return facts.pop("heavy"), facts | {"smiles": Chem.MolToSmiles(molecule.heavy)}
     heavy = Chem.RemoveAllHs(molecule, sanitize=False)
     if not heavy.GetNumAtoms():
         raise RecordError("no atoms but hydrogen")
     has_isotopes = molecule.HasSubstructMatch(_HEAVY_HYDROGEN)
-    facts: dict[str, Any] = {"smiles": Chem.MolToSmiles(Chem.RemoveHs(molecule) if has_isotopes else heavy)}
+    facts = {"smiles": Chem.MolToSmiles(Chem.RemoveHs(molecule) if has_isotopes else heavy)}
     if "coordinates" in need.inputs:
         try:
             facts["coordinates"] = coordinates(molecule)
@@ -106,6 +110,11 @@ def _describe(molecule: Chem.Mol, need: Need, keep_salts: bool, by_scaffold: boo
         except RecordError:
             if "coordinates" in need.required:
                 raise
+    return heavy, facts
+
+
+def _describe(molecule: Chem.Mol | Conformer, need: Need, keep_salts: bool, by_scaffold: bool) -> dict[str, Any]:
+    heavy, facts = _as_drawn(molecule, need)
     if "parent_atoms" not in need.inputs and need.purpose == "predict":
         return facts
     Chem.SanitizeMol(heavy)
@@ -121,18 +130,17 @@ def _describe(molecule: Chem.Mol, need: Need, keep_salts: bool, by_scaffold: boo
 
 
 def describe_each(
-    texts: Iterable[Any],
-    parse: Callable[[Any], Chem.Mol],
-    wanted: list[bool],
+    parse: Callable[[int], Chem.Mol | Conformer],
+    wanted: NDArray[np.bool_],
     need: Need,
     keep_salts: bool,
     by_scaffold: bool,
 ) -> dict[str, list[Any]]:
-    """A reader's columns. A record that is not `wanted` is only checked."""
+    """A reader's columns. `parse` takes a record's number. A record that is not `wanted` is only checked."""
     rows: list[dict[str, Any]] = []
-    for text, is_wanted in zip(texts, wanted, strict=True):
+    for record, is_wanted in enumerate(wanted):
         try:
-            molecule = parse(text)
+            molecule = parse(record)
             rows.append(_describe(molecule, need, keep_salts, by_scaffold) if is_wanted else {})
         except RecordError as error:
             rows.append({"error": str(error)})
