@@ -87,12 +87,17 @@ def tensors(table: pa.Table, inputs: Iterable[Input]) -> dict[str, NDArray[Any]]
     return {raw.name: raw.tensor(table) for raw in inputs}
 
 
-def batches(table: pa.Table, inputs: Sequence[Input]) -> Iterator[pa.Table]:
-    """Slices whose padded tensors stay small, however large one record is."""
+def sizes(table: pa.Table, inputs: Sequence[Input]) -> NDArray[np.int64]:
+    """How many values each record has."""
     cells = np.zeros(len(table), np.int64)
     for raw in inputs:
         cells += pc.list_value_length(table[raw.name]).fill_null(0).to_numpy() if raw.shape else 1
-    start = 0
+    return cells
+
+
+def batches(table: pa.Table, inputs: Sequence[Input]) -> Iterator[pa.Table]:
+    """Slices whose padded tensors stay small, however large one record is."""
+    cells, start = sizes(table, inputs), 0
     while start < len(table):
         widest = np.maximum.accumulate(cells[start : start + _ROWS_PER_BATCH])
         count = max(1, int((widest * np.arange(1, len(widest) + 1) <= _CELLS_PER_BATCH).sum()))

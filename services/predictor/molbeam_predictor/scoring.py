@@ -49,10 +49,12 @@ def _answers(job: Job, client: ModelClient, table: pa.Table) -> tuple[dict[str, 
     chosen = records.richest_signatures(table, signatures)
     for signature, rows in chosen.items():
         inputs = job.recipe.inputs_named(signatures[signature])
-        batches = records.batches(table.select(signatures[signature]).filter(rows), inputs)
+        # A batch is padded to its largest record, so records of like size go together.
+        order = np.flatnonzero(rows)[np.argsort(records.sizes(table, inputs)[rows], kind="stable")]
+        batches = records.batches(table.select(signatures[signature]).take(order), inputs)
         replies = [client.predict(signature, records.tensors(batch, inputs)) for batch in batches]
         for name, values in answers.items():
-            values[rows] = np.concatenate([reply[name] for reply in replies])
+            values[order] = np.concatenate([reply[name] for reply in replies])
     return answers, {signature: int(rows.sum()) for signature, rows in chosen.items()}
 
 

@@ -27,7 +27,9 @@ class Geometry(NamedTuple):
 def _ranges(starts: tf.Tensor, limits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Every (i, j) with starts[i] <= j < limits[i]."""
     ranges = tf.ragged.range(starts, limits, row_splits_dtype=tf.int32)
-    return ranges.value_rowids(), ranges.values
+    # Counting the ranges that have ended is several times faster than `value_rowids`.
+    ends, total = ranges.row_splits[1:], ranges.row_splits[-1]
+    return tf.cumsum(tf.math.unsorted_segment_sum(tf.ones_like(ends), ends, total + 1))[:-1], ranges.values
 
 
 def _dot(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
