@@ -14,8 +14,12 @@ import psutil
 
 class Measured(NamedTuple):
     seconds: float
-    peak_megabytes: float  # of the largest process
+    peak_megabytes: float  # the peaks of the processes that ran at one time, summed
     summary: dict
+
+
+def _peak_kilobytes(process):
+    return int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
 
 
 def molbeam(*arguments):
@@ -25,8 +29,7 @@ def molbeam(*arguments):
         process = psutil.Popen(command, stdout=output, stderr=log)
         while True:
             with suppress(psutil.Error, OSError, IndexError):
-                for member in (process, *process.children(recursive=True)):
-                    peak = max(peak, int(Path(f"/proc/{member.pid}/status").read_text().split("VmHWM:")[1].split()[0]))
+                peak = max(peak, sum(map(_peak_kilobytes, (process, *process.children(recursive=True)))))
             with suppress(psutil.TimeoutExpired):
                 status = process.wait(0.25)
                 break

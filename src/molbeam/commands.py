@@ -3,7 +3,7 @@
 import inspect
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
@@ -61,10 +61,19 @@ def _gather_values(arguments: Sequence[str]) -> list[str]:
     return gathered
 
 
-def _recipe_reference(arguments: Sequence[str]) -> str | None:
+def _switches(commands: Iterable[Command]) -> set[str]:
+    """The options that take no value."""
+    kinds = [(name, kind) for command in commands for name, (kind, _, _) in command.options.items()]
+    for recipe in map(recipes.find_recipe, recipes.BUILT_IN):
+        kinds += [(name, about.annotation) for name, about in recipe.settings_class.model_fields.items()]
+    return {"--json", *(flag(name) for name, kind in kinds if kind is bool)}
+
+
+def _recipe_reference(arguments: Sequence[str], commands: Iterable[Command]) -> str | None:
     """Found before parsing, since a recipe brings options of its own."""
-    config = os.environ.get("MOLBEAM_CONFIG")
-    switches = {"--json", "--force", "--verbose", "--watch", "--dry-run", "--keep-salts", "--export-csv"}
+    if arguments and not arguments[0].startswith("-"):
+        return arguments[0]
+    config, switches = os.environ.get("MOLBEAM_CONFIG"), _switches(commands)
     for previous, argument in zip(["", *arguments], arguments, strict=False):
         is_value = previous.startswith("--") and "=" not in previous and previous not in switches
         if not is_value and not argument.startswith("-"):
@@ -78,15 +87,21 @@ def _parameter(name: str, kind: Any, declaration: Any) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=declaration)
 
 
+def _placeholder(annotation: Any) -> str:
+    """What stands for an option's value in the help."""
+    kinds = {annotation, *get_args(annotation)}
+    choices = next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), ())
+    names = {bool: "", int: "N", float: "N", Path: "FILE"}
+    return "|".join(choices) or next((name for kind, name in names.items() if kind in kinds), "TEXT")
+
+
 def _setting_parameter(settings: type[Settings], name: str) -> inspect.Parameter:
     """Values stay text here, so that pydantic judges flags, variables and the config file alike."""
     about = settings.model_fields[name]
     if about.annotation is bool:
         return _parameter(name, bool | None, typer.Option(None, flag(name), help=about.description, metavar=""))
-    kinds = [about.annotation, *get_args(about.annotation)]
-    choices = next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), ())
     repeats = get_origin(about.annotation) is list
-    metavar = "|".join(choices) or ("N" if {int, float} & set(kinds) else "TEXT")
+    metavar = _placeholder(about.annotation)
     default = ",".join(map(str, about.default)) if repeats else about.default
     shown = False if default in (None, "") else str(default)
     option = typer.Option(None, flag(name), help=about.description, metavar=metavar, show_default=shown)
@@ -115,11 +130,15 @@ def _callback(command: Command, reference: str | None, beam_options: list[str]) 
     parameters = [
         _parameter("recipe", str | None, typer.Argument(None, help=about_recipe, show_default=recipes.DEFAULT)),
         *(
-            _parameter(name, kind, typer.Option(default, flag(name), help=text))
+            _parameter(name, kind, typer.Option(default, flag(name), help=text, metavar=_placeholder(kind)))
             for name, (kind, default, text) in command.options.items()
         ),
         *(_setting_parameter(settings_class, name) for name in settings_class.names_in("common", *command.scopes)),
-        _parameter("config", Path | None, typer.Option(None, "--config", help=about_config, envvar="MOLBEAM_CONFIG")),
+        _parameter(
+            "config",
+            Path | None,
+            typer.Option(None, "--config", help=about_config, envvar="MOLBEAM_CONFIG", metavar="FILE"),
+        ),
         _parameter("as_json", bool, typer.Option(False, "--json", help="Print the summary as JSON.", metavar="")),
     ]
     call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -134,7 +153,7 @@ def _dispatch(program: str, commands: Mapping[str, Command], about: str | None, 
     if arguments == ["--version"]:
         print(f"molbeam {__version__}")
         return
-    reference = _recipe_reference(arguments[1:] if len(commands) > 1 else arguments)
+    reference = _recipe_reference(arguments[1:] if len(commands) > 1 else arguments, commands.values())
     app = typer.Typer(
         help=about, add_completion=False, no_args_is_help=len(commands) > 1, pretty_exceptions_enable=False
     )
