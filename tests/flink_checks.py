@@ -80,7 +80,7 @@ def flink(minio_server, tmp_path_factory):
 
 
 def write_inputs(recipe, folder):
-    """One file large enough to be cut into chunks and spread, and some small ones."""
+    """One file large enough to be cut into chunks and shared by the workers, and some small ones."""
     header, _, trips = gzip.decompress(Taxi.sample.read_bytes()).decode().partition("\n")
     texts = (
         ["".join(sample_records()) * copies for copies in (18, 1, 1)]

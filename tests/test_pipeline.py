@@ -184,7 +184,7 @@ def test_preprocessing_stops_and_says_why(tmp_path, records, settings, cause):
     assert "preprocess failed" in call("status", store=tmp_path / "store").text
 
 
-def test_one_gzip_file_spread_over_workers_gives_the_same_data_set(tmp_path):
+def test_one_gzip_file_shared_by_workers_gives_the_same_data_set(tmp_path):
     (tmp_path / "large.sdf.gz").write_bytes(gzip.compress("".join(sample_records() * 9).encode(), 1))
     outputs = []
     for workers in (1, 2):

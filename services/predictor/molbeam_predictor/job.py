@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from molbeam.errors import BadFileError, VersionWithdrawnError
 from molbeam.files import sha256
 from molbeam.manifests import ModelManifest, PredictionsManifest, code_digest, digest
 from molbeam.recipes import Need, Recipe, recipe_of
+from molbeam.runtime import allowed_cores
 from molbeam.sources import InputFile
 
 SERVER_WAIT_SECONDS = 20
@@ -119,7 +121,8 @@ def run_job(
         job = Job(catalog, recipe_of(model, recipe), model, purpose)
         files, settings = find_files(job.recipe, model), job.recipe.settings
         code = code_digest([*job.recipe.code_files("data"), *Path(__file__).parent.glob("*.py")])
-        inputs = [(file.name, content_tag(file)) for file in files]
+        with ThreadPoolExecutor(allowed_cores()) as pool:
+            inputs = list(pool.map(lambda file: (file.name, content_tag(file)), files))
         content = digest(
             model.version, model.digest, inputs, purpose, settings.within("file", "reading"), settings.keep, code
         )

@@ -18,7 +18,7 @@ from molbeam.settings import Settings
 Mode = Literal["in_memory", "multi_threading", "multi_processing"]
 
 _LOCAL_RUNNERS = ("fnapirunner", "directrunner", "direct")
-_CLUSTER_WORKERS = 16  # a guess that only decides which files are spread
+_CLUSTER_WORKERS = 4  # a guess that only decides how many share a large file
 _EXPLANATION = re.compile(r"molbeam-(\w+)-([0-9a-f]+)-")
 
 

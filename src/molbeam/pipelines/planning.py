@@ -1,0 +1,47 @@
+"""Dividing the reading of some files among workers."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from molbeam.recipes import Recipe
+from molbeam.sources import InputFile
+
+_WORKER_START_SECONDS = 3
+_GZIP_RATIO = 4
+_CUTTING_BYTES_PER_SECOND = 500e6
+
+
+class Task(NamedTuple):
+    """Every `parts`-th chunk of one file, starting with chunk `part`.
+
+    Nobody can jump into a gzip stream, so each part cuts the whole file. That is quicker than passing chunks around.
+    """
+
+    number: int
+    file: InputFile
+    part: int = 0
+    parts: int = 1
+
+
+def _text_bytes(file: InputFile) -> int:
+    return file.size * (_GZIP_RATIO if file.name.lower().endswith((".gz", ".zip")) else 1)
+
+
+def _seconds(recipe: Recipe, file: InputFile, parts: int = 1) -> float:
+    """Roughly how long one part takes."""
+    whole = _text_bytes(file) / recipe.reading_speed(file.name)
+    cutting = min(whole, _text_bytes(file) / _CUTTING_BYTES_PER_SECOND)
+    return cutting + (whole - cutting) / parts
+
+
+def workers_worth_starting(recipe: Recipe, files: Sequence[InputFile]) -> int:
+    return max(1, int(sum(_seconds(recipe, file) for file in files) / _WORKER_START_SECONDS))
+
+
+def plan(recipe: Recipe, files: Sequence[InputFile], workers: int) -> list[Task]:
+    """Tasks to deal out in turn. The largest files are shared by all workers, as far as that ends the job sooner."""
+    whole = sorted(map(Task, range(len(files)), files), key=lambda task: -_seconds(recipe, task.file))
+    alone, shared = ([_seconds(recipe, task.file, parts) for task in whole] for parts in (1, workers))
+    count = min(range(min(len(files), 2 * workers) + 1), key=lambda n: sum(shared[:n]) + sum(alone[n::workers]))
+    parts = [task._replace(part=part, parts=workers) for task in whole[:count] for part in range(workers)]
+    return parts + whole[count:]
