@@ -3,6 +3,7 @@
 import argparse
 import gzip
 import shutil
+import statistics
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,8 @@ from molbeam.settings import Settings
 
 SIZES = (20_000, 200_000, 2_000_000)
 FILES = 4
+REPEATS = 3
+LONG_SECONDS = 20
 TRAINING = {"structures": ["--geometry", "on", "--batch-size", 128]}
 
 
@@ -46,45 +49,69 @@ def own_reader(path):
         pass
 
 
-def references(sdf, csv, count):
-    """Records a second on one core, the best of two passes over the smallest size's files."""
-    pa.set_cpu_count(1)
-    pa.set_io_thread_count(1)
-    readers = {
-        "zlib": (sdf, inflate),
-        "RDKit": (sdf, rdkit_loop),
-        "RDKit + MMFF94s": (sdf, lambda path: rdkit_loop(path, with_energy=True)),
-        "molbeam's SDF reader": (sdf, own_reader),
-        "zlib, trips": (csv, inflate),
-        "PyArrow": (csv, lambda path: pa.csv.read_csv(path, pa.csv.ReadOptions(use_threads=False))),
-    }
-    rates = {
-        name: count / sum(min(timed(partial(read, path)) for _ in range(2)) for path in folder.iterdir())
-        for name, (folder, read) in readers.items()
-    }
+def pyarrow_read(path):
+    pa.csv.read_csv(path, pa.csv.ReadOptions(use_threads=False))
+
+
+READERS = {
+    "zlib": ("sdf", inflate),
+    "molbeam's SDF reader": ("sdf", own_reader),
+    "RDKit": ("sdf", rdkit_loop),
+    "RDKit + MMFF94s": ("sdf", partial(rdkit_loop, with_energy=True)),
+    "zlib, trips": ("csv", inflate),
+    "PyArrow": ("csv", pyarrow_read),
+}
+
+
+class Reference:
+    """A reader on one core. A shared machine's speed drifts, so it is timed again between the things it is held to."""
+
+    def __init__(self, name, folder, count):
+        self.name, self._paths, self._count, self._rates = name, sorted(folder.iterdir()), count, []
+
+    def sample(self):
+        path = self._paths[len(self._rates) % len(self._paths)]
+        self._rates.append(self._count / len(self._paths) / timed(partial(READERS[self.name][1], path)))
+
+    @property
+    def rate(self):
+        return statistics.median(self._rates)
+
+
+def compare_readers(references):
+    for _ in range(2 * FILES):
+        for reference in references.values():
+            reference.sample()
     heading("One core, inflating included", "Reader", "Records/s", "× RDKit")
-    for name, rate in rates.items():
-        row(name, f"{rate:,.0f}", f"{rate / rates['RDKit']:.1f}" if readers[name][0] == sdf else "")
-    return rates
+    for name, reference in references.items():
+        ratio = f"{reference.rate / references['RDKit'].rate:.1f}" if READERS[name][0] == "sdf" else ""
+        row(name, f"{reference.rate:,.0f}", ratio)
 
 
-def phases(recipe, folder, store, first_store, trains):
+def measure(reference, *arguments):
+    """The median of a few runs, or a long command's only one."""
+    runs = []
+    while len(runs) < REPEATS and not (runs and runs[0].seconds > LONG_SECONDS):
+        reference.sample()
+        runs.append(molbeam(*arguments, "--force"))
+    return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+
+
+def phases(recipe, folder, store, first_store, reference, every_phase):
     """Every size is scored by the smallest size's model, which is in `first_store`."""
     common = [recipe, "--store", store]
-    measured = {
-        "extract": molbeam("extract", *common, "--source", folder),
-        "preprocess": molbeam("preprocess", *common),
-    }
-    if trains or store == first_store:
+    measured = {"extract": molbeam("extract", *common, "--source", folder)}
+    measured["preprocess"] = measure(reference, "preprocess", *common)
+    if every_phase or store == first_store:
         measured["train"] = molbeam("train", *common, "--epochs", 1, *TRAINING.get(recipe, []))
-    measured["predict"] = molbeam(
-        "predict", recipe, "--store", first_store, "--input", folder, "--output", store / "out.parquet"
-    )
-    return measured
+    scoring = ["--store", first_store, "--input", folder, "--output", store / "out.parquet"]
+    measured["predict"] = measure(reference, "predict", recipe, *scoring)
+    return measured if every_phase else {phase: measured[phase] for phase in ("preprocess", "predict")}
 
 
-def report(title, results, reference, rate):
-    heading(title, "Phase", "Records", "Seconds", "Records/s", "Further records/s", f"× {reference}", "Peak MB")
+def report(title, results, reference):
+    title += f". {reference.name}: {reference.rate:,.0f} records/s"
+    heading(title, "Phase", "Records", "Seconds", "Records/s", "Further records/s", f"× {reference.name}", "Peak MB")
     for phase in ("extract", "preprocess", "train", "predict"):
         runs = [(size, measured[phase]) for size, measured in results.items() if phase in measured]
         for before, (size, now) in zip([None, *runs], runs, strict=False):
@@ -93,7 +120,7 @@ def report(title, results, reference, rate):
                 if before and now.seconds > before[1].seconds
                 else None
             )
-            ratios = (f"{further:,.0f}", f"{further / rate:.2f}") if further else ("", "")
+            ratios = (f"{further:,.0f}", f"{further / reference.rate:.2f}") if further else ("", "")
             row(
                 phase,
                 f"{size:,}",
@@ -111,6 +138,8 @@ def main():
     parser.add_argument("--cases", nargs="+", default=["molecules", "one-file", "taxi", "structures"])
     flags = parser.parse_args()
     RDLogger.DisableLog("rdApp.*")
+    pa.set_cpu_count(1)
+    pa.set_io_thread_count(1)
     describe_machine()
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
@@ -120,7 +149,10 @@ def main():
             source = inputs.trips if suffix == "csv" else inputs.molecules
             return folder if folder.exists() else inputs.write(folder, suffix, source(flags.data), size, count)
 
-        rates = references(files("sdf", flags.sizes[0]), files("csv", flags.sizes[0]), flags.sizes[0])
+        def reference_for(name):
+            return Reference(name, files(READERS[name][0], flags.sizes[0]), flags.sizes[0])
+
+        compare_readers({name: reference_for(name) for name in READERS})
         cases = {
             "molecules": ("molecules", "sdf", FILES, flags.sizes, "RDKit"),
             "one-file": ("molecules", "sdf", 1, flags.sizes[:2], "RDKit"),
@@ -128,11 +160,12 @@ def main():
             "structures": ("structures", "sdf", FILES, flags.sizes[:2], "RDKit + MMFF94s"),
         }
         for case in flags.cases:
-            recipe, suffix, count, sizes, reference = cases[case]
+            recipe, suffix, count, sizes, reader = cases[case]
+            reference = reference_for(reader)
             stores, results = [work / f"store-{size}" for size in sizes], {}
             for store, size in zip(stores, sizes, strict=True):
-                results[size] = phases(recipe, files(suffix, size, count), store, stores[0], trains=count == FILES)
-            report(f"{recipe}, {count} gzip file{'s' * (count > 1)}", results, reference, rates[reference])
+                results[size] = phases(recipe, files(suffix, size, count), store, stores[0], reference, count == FILES)
+            report(f"{recipe}, {count} gzip file{'s' * (count > 1)}", results, reference)
             for store in stores:
                 shutil.rmtree(store)
 

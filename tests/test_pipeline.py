@@ -187,11 +187,12 @@ def test_preprocessing_stops_and_says_why(tmp_path, records, settings, cause):
 def test_one_gzip_file_shared_by_workers_gives_the_same_data_set(tmp_path):
     (tmp_path / "large.sdf.gz").write_bytes(gzip.compress("".join(sample_records() * 9).encode(), 1))
     outputs = []
-    for workers in (1, 2):
-        call("extract", store=tmp_path / str(workers), source=tmp_path / "large.sdf.gz")
-        location = call("preprocess", store=tmp_path / str(workers), workers=workers).data["location"]
+    for workers, mode in ((1, "in_memory"), (2, "multi_threading"), (2, "multi_processing")):
+        call("extract", store=tmp_path / mode, source=tmp_path / "large.sdf.gz")
+        options = {"workers": workers, "beam_options": [f"--direct_running_mode={mode}"]}
+        location = call("preprocess", store=tmp_path / mode, **options).data["location"]
         outputs.append([pq.read_table(path) for path in sorted(product.Path(location).glob("*/raw-test/*"))])
-    assert len(outputs[0]) > 1 and outputs[0] == outputs[1]
+    assert len(outputs[0]) > 1 and outputs[0] == outputs[1] == outputs[2]
     assert outputs[0][-1]["record"][-1].as_py() > 17_900
 
 

@@ -15,7 +15,7 @@ def dealt(reference, workers, *megabytes):
 
 
 def test_a_file_is_shared_only_where_that_ends_the_job_sooner():
-    assert dealt("molecules", 2, 1, 900) == [(1, 0, 2), (1, 1, 2), (0, 0, 1)]
+    assert dealt("molecules", 2, 1, 900, 1) == [(1, 0, 2), (1, 1, 2), (0, 0, 1), (2, 0, 1)]
     assert dealt("molecules", 2, 500, 500) == [(0, 0, 1), (1, 0, 1)]
     assert dealt("molecules", 1, 1, 900) == [(1, 0, 1), (0, 0, 1)]
     # Cutting twice costs the slower recipe next to nothing, so it evens out files that the faster one leaves whole.
@@ -23,9 +23,11 @@ def test_a_file_is_shared_only_where_that_ends_the_job_sooner():
     assert dealt("structures", 2, 55, 45) == [(0, 0, 2), (0, 1, 2), (1, 0, 2), (1, 1, 2)]
 
 
-def test_a_small_input_starts_no_workers():
-    assert workers_worth_starting(recipe(), files(20, 20)) == 1
-    assert workers_worth_starting(recipe("structures"), files(20, 20)) > 2
+def test_workers_start_only_when_the_input_repays_them():
+    assert workers_worth_starting(recipe(), files(10, 10))[1] == 1
+    assert workers_worth_starting(recipe(), files(100, 100)) == ("multi_threading", 2)
+    assert workers_worth_starting(recipe(), files(300, 300)) == ("multi_processing", 4)
+    assert workers_worth_starting(recipe("structures"), files(5, 5)) == ("multi_processing", 2)
 
 
 @given(st.sampled_from(["molecules", "structures"]), st.integers(1, 8), st.lists(st.floats(0, 1000), max_size=20))

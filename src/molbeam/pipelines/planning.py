@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from molbeam.pipelines.runner import Mode
 from molbeam.recipes import Recipe
 from molbeam.sources import InputFile
 
-_WORKER_START_SECONDS = 3
+_SECONDS_PER_PROCESS = 3
+_THREADS_FROM_SECONDS, _THREADS_UNTIL_SECONDS = 1, 9
 _GZIP_RATIO = 4
 _CUTTING_BYTES_PER_SECOND = 500e6
 
@@ -34,8 +36,12 @@ def _seconds(recipe: Recipe, file: InputFile, parts: int = 1) -> float:
     return cutting + (whole - cutting) / parts
 
 
-def workers_worth_starting(recipe: Recipe, files: Sequence[InputFile]) -> int:
-    return max(1, int(sum(_seconds(recipe, file) for file in files) / _WORKER_START_SECONDS))
+def workers_worth_starting(recipe: Recipe, files: Sequence[InputFile]) -> tuple[Mode, int]:
+    """Threads start at once but wait for each other, so they suit the jobs that are too short for processes."""
+    seconds = sum(_seconds(recipe, file) for file in files)
+    if recipe.reads_in_threads and _THREADS_FROM_SECONDS < seconds < _THREADS_UNTIL_SECONDS:
+        return "multi_threading", 2
+    return "multi_processing", max(1, int(seconds / _SECONDS_PER_PROCESS))
 
 
 def plan(recipe: Recipe, files: Sequence[InputFile], workers: int) -> list[Task]:

@@ -75,11 +75,10 @@ def read_shards(
     summarise: Callable[[Recipe, pa.Table], dict[str, Any]] | None = None,
 ) -> list[Shard]:
     """`summarise` runs where a shard is read, and what it returns comes back in the shard's summary."""
-    workers = runner.workers
-    if not runner.is_parallel_by_request:
-        workers = min(workers, workers_worth_starting(recipe, files))
+    mode, worthwhile = workers_worth_starting(recipe, files)
+    workers = runner.workers if runner.is_parallel_by_request else min(runner.workers, worthwhile)
     job = _Job(recipe, need, scratch, summarise)
-    with runner.pipeline("multi_processing", workers) as pipeline:
+    with runner.pipeline(mode, workers) as pipeline:
         _ = pipeline | "Tasks" >> beam.Create(plan(recipe, files, workers)) | "Read" >> beam.Map(explained(job.read))
     shards = [shard for index in range(len(files)) for shard in job.shards(index)]
     reading.check_named_fields(recipe, files, {name for shard in shards for name in shard.summary["found"]})

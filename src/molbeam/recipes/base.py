@@ -45,6 +45,7 @@ class Recipe(ABC):
     settings_class: ClassVar[type[Settings]] = Settings
     sample: ClassVar[Path | None] = None
     shown: ClassVar[Sequence[str]] = ()  # text columns of the reader's that predictions carry
+    reads_in_threads: ClassVar[bool] = False  # `cut` and `read` are thread-safe, and mostly release the interpreter
     cross_validate_below: ClassVar[int] = 0  # with fewer labels than this, `fit` must learn from all, by folds
 
     def __init__(self, settings: Settings) -> None:

@@ -42,6 +42,7 @@ def chemistry_keys(topology: Topology, records: int) -> NDArray[np.int64]:
 class Molecules(SdfRecipe):
     name = "molecules"
     inputs = tuple(Input(name, "int64") for name in COUNTED)
+    reads_in_threads = True
 
     def reading_speed(self, name: str) -> float:
         return 200e6
