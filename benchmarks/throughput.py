@@ -2,11 +2,13 @@
 
 import argparse
 import gzip
+import itertools
 import shutil
 import statistics
 import tempfile
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.csv
@@ -63,72 +65,60 @@ READERS = {
 }
 
 
-class Reference:
-    """A reader on one core. A shared machine's speed drifts, so it is timed again between the things it is held to."""
-
-    def __init__(self, name, folder, count):
-        self.name, self._paths, self._count, self._rates = name, sorted(folder.iterdir()), count, []
-
-    def sample(self):
-        path = self._paths[len(self._rates) % len(self._paths)]
-        self._rates.append(self._count / len(self._paths) / timed(partial(READERS[self.name][1], path)))
-
-    @property
-    def rate(self):
-        return statistics.median(self._rates)
+def timer(name, folder, count):
+    """Each call times a reader on the folder's next file, on one core, and returns its records a second."""
+    paths = itertools.cycle(sorted(folder.iterdir()))
+    return lambda: count / FILES / timed(partial(READERS[name][1], next(paths)))
 
 
-def compare_readers(references):
-    for _ in range(2 * FILES):
-        for reference in references.values():
-            reference.sample()
+def compare_readers(timers):
+    rounds = [{name: sample() for name, sample in timers.items()} for _ in range(2 * FILES)]
+    rates = {name: statistics.median(rates[name] for rates in rounds) for name in timers}
     heading("One core, inflating included", "Reader", "Records/s", "× RDKit")
-    for name, reference in references.items():
-        ratio = f"{reference.rate / references['RDKit'].rate:.1f}" if READERS[name][0] == "sdf" else ""
-        row(name, f"{reference.rate:,.0f}", ratio)
+    for name, rate in rates.items():
+        row(name, f"{rate:,.0f}", f"{rate / rates['RDKit']:.1f}" if READERS[name][0] == "sdf" else "")
 
 
-def measure(reference, *arguments):
-    """The median of a few runs, or a long command's only one."""
-    runs = []
-    while len(runs) < REPEATS and not (runs and runs[0].seconds > LONG_SECONDS):
-        reference.sample()
+class Timing(NamedTuple):
+    seconds: float
+    peak_megabytes: float
+    reference_rates: list[float]
+
+
+def measure(reference, repeats, *arguments):
+    """The median of a few runs. A shared machine's speed drifts, so the reference is timed before and after each."""
+    runs, rates = [], [reference()]
+    while len(runs) < repeats and not (runs and runs[0].seconds > LONG_SECONDS):
         runs.append(molbeam(*arguments, "--force"))
-    return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+        rates.append(reference())
+    return Timing(statistics.median(run.seconds for run in runs), max(run.peak_megabytes for run in runs), rates)
 
 
 def phases(recipe, folder, store, first_store, reference, every_phase):
     """Every size is scored by the smallest size's model, which is in `first_store`."""
     common = [recipe, "--store", store]
-    measured = {"extract": molbeam("extract", *common, "--source", folder)}
-    measured["preprocess"] = measure(reference, "preprocess", *common)
+    measured = {"extract": measure(reference, 1, "extract", *common, "--source", folder)}
+    measured["preprocess"] = measure(reference, REPEATS, "preprocess", *common)
     if every_phase or store == first_store:
-        measured["train"] = molbeam("train", *common, "--epochs", 1, *TRAINING.get(recipe, []))
+        measured["train"] = measure(reference, 1, "train", *common, "--epochs", 1, *TRAINING.get(recipe, []))
     scoring = ["--store", first_store, "--input", folder, "--output", store / "out.parquet"]
-    measured["predict"] = measure(reference, "predict", recipe, *scoring)
+    measured["predict"] = measure(reference, REPEATS, "predict", recipe, *scoring)
     return measured if every_phase else {phase: measured[phase] for phase in ("preprocess", "predict")}
 
 
-def report(title, results, reference):
-    title += f". {reference.name}: {reference.rate:,.0f} records/s"
-    heading(title, "Phase", "Records", "Seconds", "Records/s", "Further records/s", f"× {reference.name}", "Peak MB")
-    for phase in ("extract", "preprocess", "train", "predict"):
-        runs = [(size, measured[phase]) for size, measured in results.items() if phase in measured]
-        for before, (size, now) in zip([None, *runs], runs, strict=False):
-            further = (
-                (size - before[0]) / (now.seconds - before[1].seconds)
-                if before and now.seconds > before[1].seconds
-                else None
-            )
-            ratios = (f"{further:,.0f}", f"{further / reference.rate:.2f}") if further else ("", "")
-            row(
-                phase,
-                f"{size:,}",
-                f"{now.seconds:.1f}",
-                f"{size / now.seconds:,.0f}",
-                *ratios,
-                f"{now.peak_megabytes:,.0f}",
-            )
+def report(title, results, reader):
+    columns = ("Phase", "Records", "Seconds", "Records/s", "Peak MB", "Further records/s", f"{reader}'s", "Ratio")
+    heading(title, *columns)
+    for phase in next(iter(results.values())):
+        runs = [(size, measured[phase]) for size, measured in results.items()]
+        for (smaller, before), (size, now) in zip([runs[0], *runs], runs, strict=False):
+            comparison = ("", "", "")
+            if now.seconds > before.seconds:
+                further = (size - smaller) / (now.seconds - before.seconds)
+                rate = statistics.median(before.reference_rates + now.reference_rates)
+                comparison = (f"{further:,.0f}", f"{rate:,.0f}", f"{further / rate:.2f}")
+            cost = (f"{now.seconds:.1f}", f"{size / now.seconds:,.0f}", f"{now.peak_megabytes:,.0f}")
+            row(phase, f"{size:,}", *cost, *comparison)
 
 
 def main():
@@ -150,7 +140,7 @@ def main():
             return folder if folder.exists() else inputs.write(folder, suffix, source(flags.data), size, count)
 
         def reference_for(name):
-            return Reference(name, files(READERS[name][0], flags.sizes[0]), flags.sizes[0])
+            return timer(name, files(READERS[name][0], flags.sizes[0]), flags.sizes[0])
 
         compare_readers({name: reference_for(name) for name in READERS})
         cases = {
@@ -165,7 +155,7 @@ def main():
             stores, results = [work / f"store-{size}" for size in sizes], {}
             for store, size in zip(stores, sizes, strict=True):
                 results[size] = phases(recipe, files(suffix, size, count), store, stores[0], reference, count == FILES)
-            report(f"{recipe}, {count} gzip file{'s' * (count > 1)}", results, reference)
+            report(f"{recipe}, {count} gzip file{'s' * (count > 1)}", results, reader)
             for store in stores:
                 shutil.rmtree(store)
 

@@ -31,6 +31,8 @@ Layout = dict[str, tuple[str, list[int | None]]]
 
 _ROWS_AT_ONCE = 16_384
 _loading = threading.Lock()
+# Each write releases the interpreter for a microsecond, so two threads at once would do little but swap it.
+_writing = threading.Lock()
 
 
 @functools.lru_cache(maxsize=1)
@@ -73,8 +75,10 @@ class _Writer:
         with tf.io.TFRecordWriter(str(path(split, "tfrecord"))) as writer:
             for start in range(0, len(rows), _ROWS_AT_ONCE):
                 batch, layout = self._examples(rows.slice(start, _ROWS_AT_ONCE))
-                for example in RecordBatchToExamples(batch):
-                    writer.write(example)
+                examples = RecordBatchToExamples(batch)
+                with _writing:
+                    for example in examples:
+                        writer.write(example)
         if split in self.splits_kept_raw:
             columns = ["source", "record", "id", "label", "split_key", "identity", *self.recipe.shown]
             raw_rows = rows.select([*columns, *(raw.name for raw in self.recipe.inputs)])

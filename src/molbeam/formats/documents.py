@@ -47,7 +47,7 @@ class _Sipping:
         self.read, self.seek = stored.read, stored.seek
 
     def readinto(self, buffer: memoryview) -> int:
-        data = self._stored.read(min(len(buffer), _SIP_BYTES))
+        data = self._stored.read(min(len(buffer), _SIP_BYTES + self._stored.tell() // 32))
         buffer[: len(data)] = data
         return len(data)
 

@@ -18,22 +18,25 @@ def end_of_last_record(text: bytes) -> int:
 
 
 def cut(document: Document, encoding: str, chunk_bytes: int = CHUNK_BYTES) -> Iterator[Chunk]:
-    whole: list[bytes | memoryview] = []
-    size, rest = 0, b""
+    blocks: list[bytes] = []
+    size, record_size, tail = 0, 0, b""
     for block in document.text_blocks(encoding):
-        text = rest + block
-        end = end_of_last_record(text)
-        if (text.find(_DELIMITER) if end else len(text)) > limits.RECORD_BYTES:
+        if _DELIMITER in tail + block[: len(_DELIMITER)]:
+            record_size = 0
+        first, tail = block.find(_DELIMITER), block[-len(_DELIMITER) :]
+        if record_size + (len(block) if first < 0 else first) > limits.RECORD_BYTES:
             raise BadFileError(
                 f"{document.name} has a record over the limit of 16 MiB. Each record must end with a $$$$ line."
             )
-        whole.append(memoryview(text)[:end])
-        size, rest = size + end, text[end:]
-        if size >= chunk_bytes:
-            yield Chunk(b"".join(whole))
-            whole, size = [], 0
-    if size or rest:
-        yield Chunk(b"".join([*whole, rest]))
+        record_size = record_size + len(block) if first < 0 else len(block) - block.rfind(_DELIMITER)
+        size += len(block)
+        if size >= chunk_bytes and (end := end_of_last_record(block)):
+            yield Chunk(b"".join([*blocks, block[:end]]))
+            blocks, size = [block[end:]], len(block) - end
+        else:
+            blocks.append(block)
+    if size:
+        yield Chunk(b"".join(blocks))
 
 
 def pieces(data: bytes, size: int = 2 * limits.MEBIBYTE) -> Iterator[bytes]:
