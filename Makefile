@@ -6,7 +6,7 @@ DATA ?=
 BIN = $(VENV)/bin
 JOBS = extractor preprocessor trainer predictor
 WITH_DATA = $(if $(DATA),--data=$(abspath $(DATA)))
-export PATH := $(abspath $(BIN)):$(PATH):$(TOOLS)/minio/bin
+export PATH := $(abspath $(BIN)):$(TOOLS)/minio/bin:$(PATH)
 
 .PHONY: demo install minio lint test test-install test-faults test-containers test-kubernetes test-flink fuzz benchmark accuracy flink-image k8s-rerun pin
 
@@ -20,9 +20,9 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[dev]'
 	touch $@
 
-# The tests run against a real MinIO server.
+# The tests run against a real MinIO server, and the backups in the docs use its client.
 minio: install
-	command -v minio >/dev/null || $(BIN)/python scripts/install_minio.py $(TOOLS)/minio
+	test -x $(TOOLS)/minio/bin/mc || $(BIN)/python scripts/install_minio.py $(TOOLS)/minio
 
 lint: install
 	ruff check . && ruff format --check . && mypy && lint-imports
@@ -36,14 +36,16 @@ test-install: install
 test-faults: minio
 	$(BIN)/pytest tests/test_faults.py --faults=40 -s
 
-test-containers: install
-	tests/containers/run.sh tests/containers/compose_checks.py $(WITH_DATA)
-
-test-kubernetes: install
-	tests/containers/run.sh tests/containers/kubernetes_checks.py
-
 $(TOOLS)/flink/job-server.jar: services/flink/pom.xml
 	mvn -B -q -f $< package -Doutput=$(@D) && touch $@
+
+CONTAINER_TOOLS = minio $(if $(CONTAINER_LAB),$(TOOLS)/flink/job-server.jar)
+
+test-containers: $(CONTAINER_TOOLS)
+	tests/containers/run.sh tests/containers/compose_checks.py $(WITH_DATA)
+
+test-kubernetes: $(CONTAINER_TOOLS)
+	tests/containers/run.sh tests/containers/kubernetes_checks.py
 
 test-flink: minio $(TOOLS)/flink/job-server.jar
 	FLINK_JOB_SERVER_JAR=$(TOOLS)/flink/job-server.jar $(BIN)/pytest tests/flink_checks.py -s

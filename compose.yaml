@@ -47,6 +47,9 @@ x-flink: &flink
     FLINK_PROPERTIES: |
       jobmanager.rpc.address: flink-jobmanager
       taskmanager.numberOfTaskSlots: 2
+      taskmanager.memory.process.size: 3g
+      taskmanager.memory.jvm-metaspace.size: 512m
+      taskmanager.network.sort-shuffle.min-buffers: 32
       restart-strategy.type: fixed-delay
       restart-strategy.fixed-delay.attempts: 6
 

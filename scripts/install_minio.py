@@ -7,7 +7,9 @@ import rattler
 
 
 async def install(folder: str) -> None:
-    records = await rattler.solve(["conda-forge"], ["minio-server"], virtual_packages=rattler.VirtualPackage.detect())
+    records = await rattler.solve(
+        ["conda-forge"], ["minio-server", "minio-client"], virtual_packages=rattler.VirtualPackage.detect()
+    )
     await rattler.install(records, folder, show_progress=False)
 
 

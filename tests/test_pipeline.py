@@ -196,6 +196,13 @@ def test_one_gzip_file_shared_by_workers_gives_the_same_data_set(tmp_path):
     assert outputs[0][-1]["record"][-1].as_py() > 17_900
 
 
+def test_a_job_server_that_is_down_gets_one_message(store):
+    address = f"127.0.0.1:{product.free_port()}"
+    options = ["--runner=PortableRunner", f"--job_endpoint={address}", "--job_server_timeout=1"]
+    with pytest.raises(UserError, match=f"No Beam job server answers at {address}"):
+        call("preprocess", store=store, force=True, beam_options=[*options, "--environment_type=LOOPBACK"])
+
+
 def test_the_local_runner_listens_on_loopback_alone(tmp_path):
     def note_listeners(_):
         listening = (found for found in psutil.Process().net_connections() if found.status == "LISTEN")

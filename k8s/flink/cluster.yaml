@@ -33,7 +33,6 @@ spec:
               value: |
                 jobmanager.rpc.address: flink-jobmanager
                 blob.server.port: 6124
-                taskmanager.numberOfTaskSlots: 2
                 restart-strategy.type: fixed-delay
                 restart-strategy.fixed-delay.attempts: 6
           resources:
@@ -80,11 +79,14 @@ spec:
                 jobmanager.rpc.address: flink-jobmanager
                 blob.server.port: 6124
                 taskmanager.numberOfTaskSlots: 2
+                taskmanager.memory.process.size: 3g
+                taskmanager.memory.jvm-metaspace.size: 512m
+                taskmanager.network.sort-shuffle.min-buffers: 32
                 restart-strategy.type: fixed-delay
                 restart-strategy.fixed-delay.attempts: 6
           resources:
-            requests: { cpu: 500m, memory: 2Gi }
-            limits: { cpu: 2, memory: 2Gi }
+            requests: { cpu: 500m, memory: 3Gi }
+            limits: { cpu: 2, memory: 3Gi }
           volumeMounts: [{ name: shared, mountPath: /tmp/beam-artifact-staging, subPath: artifacts }]
           securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL] } }
         # In the same pod, because Beam has the two talk over localhost.

@@ -33,7 +33,7 @@ spec:
               value: >-
                 ["--runner=PortableRunner", "--job_endpoint=flink-job-server:8099",
                 "--artifact_endpoint=flink-job-server:8098", "--environment_type=EXTERNAL",
-                "--environment_config=localhost:50000", "--parallelism=4"]
+                "--environment_config=localhost:50000", "--parallelism=4", "--job_server_timeout=600"]
           resources:
             requests: { cpu: 250m, memory: 1Gi }
             limits: { cpu: 4, memory: 6Gi }
@@ -77,7 +77,7 @@ spec:
               value: >-
                 ["--runner=PortableRunner", "--job_endpoint=flink-job-server:8099",
                 "--artifact_endpoint=flink-job-server:8098", "--environment_type=EXTERNAL",
-                "--environment_config=localhost:50000", "--parallelism=4"]
+                "--environment_config=localhost:50000", "--parallelism=4", "--job_server_timeout=600"]
           resources:
             requests: { cpu: 250m, memory: 1Gi }
             limits: { cpu: 4, memory: 4Gi }

@@ -18,7 +18,7 @@ class BadFileError(UserError):
 
 
 class UnavailableError(UserError):
-    """The store or the model server did not answer; the same command may work later."""
+    """The store, the model server or a cluster failed; the same command may work later."""
 
 
 class DamagedOutputError(UserError):

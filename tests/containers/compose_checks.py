@@ -11,10 +11,11 @@ import sys
 import pytest
 import requests
 
-from tests.support.product import ROOT, call, eventually, sample_records
+from tests.support.product import ROOT, call, code_blocks, eventually, sample_records
 from tests.support.servers import ASPIRIN_COUNTS, load_on, served_version
 
 PHASES = ("extractor", "preprocessor", "trainer", "predictor")
+FLINK = ("flink-jobmanager", "flink-taskmanager", "flink-job-server", "flink-workers")
 REST = "http://127.0.0.1:8501"
 
 
@@ -71,9 +72,9 @@ def stack(tmp_path_factory):
     (folder / "library.sdf").write_text("".join(sample_records()))
     (folder / "small.sdf").write_text("".join(sample_records()[:100]))
     stack = Stack(folder)
-    stack.compose("--profile", "watch", "down", "-v")
+    stack.compose("--profile", "*", "down", "-v")
     yield stack
-    stack.compose("--profile", "watch", "down", "-v")
+    stack.compose("--profile", "*", "down", "-v")
 
 
 def test_the_first_up_ends_with_scores_a_place_and_a_curl_line_that_works(stack):
@@ -147,6 +148,15 @@ def test_versions_swap_under_load_with_no_failed_call_and_no_restart(stack):
     assert stack.state("serving")["StartedAt"] == started
 
 
+def test_the_documented_backup_is_a_store_that_predicts(stack, tmp_path):
+    (documented,) = (block for block in code_blocks("docs/compose.md", "sh") if "mc mirror" in block)
+    variables = {"COMPOSE_FILE": str(ROOT / "compose.yaml"), "MC_CONFIG_DIR": str(tmp_path / "mc")}
+    status = subprocess.check_output(["bash", "-ec", documented], cwd=tmp_path, env=stack.environment | variables)
+    assert b"live" in status
+    scored = call("predict", store=tmp_path / "backup", input=stack.folder / "small.sdf").data
+    assert (scored["records"], scored["model_version"]) == (100, 2)
+
+
 def test_the_watch_profile_scores_an_arriving_file(stack):
     stack.compose("up", "-d", "--no-build", "--no-deps", "watcher")
     (stack.folder / "inbox").mkdir()
@@ -154,6 +164,23 @@ def test_the_watch_profile_scores_an_arriving_file(stack):
     eventually(lambda: "100 predictions" in stack.log("watcher"), 180)
     stack.compose("stop", "watcher")
     assert stack.state("watcher")["ExitCode"] == 143
+
+
+def test_the_flink_profile_gives_the_local_runners_counts_and_predictions(stack):
+    def on_flink(*arguments):
+        return json.loads(stack.compose("run", "--rm", "-T", "on-flink", *arguments, "--json").stdout)
+
+    stack.molbeam("predict", "--input", "/data/library.sdf", "--output", "local.csv")
+    local = on_flink("preprocess")
+    stack.compose("--profile", "flink", "up", "-d", "--no-build", "--no-recreate", *FLINK)
+    eventually(lambda: "Job server now running" in stack.log("flink-job-server"))
+    assert on_flink("preprocess", "--force")["splits"] == local["splits"] and local["skipped"]
+    key = on_flink("predict", "--input", "/data/library.sdf", "--force")["key"]
+    assert key in stack.molbeam("predict", "--input", "/data/library.sdf", "--output", "flink.csv")
+    assert (stack.folder / "flink.csv").read_text() == (stack.folder / "local.csv").read_text()
+    jobs = stack.python("on-flink", "import requests; print(requests.get('http://flink-jobmanager:8081/jobs').text)")
+    assert [job["status"] for job in json.loads(jobs.stdout)["jobs"]] == ["FINISHED"] * 5
+    stack.compose("--profile", "flink", "rm", "-sf", *reversed(FLINK))
 
 
 @pytest.mark.parametrize(

@@ -52,9 +52,6 @@ class Node:
 
     def __init__(self, folder):
         self.folder, self.containers = folder, {}
-        self.hosts = [
-            f"--add-host={service['metadata']['name']}:{SERVICE_ADDRESS}" for service in get("services")["items"]
-        ]
 
     def start(self, pod, *extra):
         containers = [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]
@@ -70,10 +67,17 @@ class Node:
 
     def _start_container(self, pod, container, extra):
         user, security, name = pod["spec"]["securityContext"], container["securityContext"], container["name"]
+        hosts = [f"--add-host={service['metadata']['name']}:{SERVICE_ADDRESS}" for service in get("services")["items"]]
+        claims = {
+            volume["name"]: volume["persistentVolumeClaim"]["claimName"]
+            for volume in pod["spec"].get("volumes", [])
+            if "persistentVolumeClaim" in volume
+        }
         environment, mounts = _environment(container), []
         for mount in container.get("volumeMounts", []):
             if not mount["name"].startswith("kube-api-access"):
-                folder = self.folder / pod["metadata"]["name"] / mount["name"]
+                volume = claims.get(mount["name"], f"{pod['metadata']['name']}/{mount['name']}")
+                folder = self.folder / volume / mount.get("subPath", "")
                 folder.mkdir(parents=True, exist_ok=True)
                 subprocess.run(["install", "-d", "-m", "2775", "-g", str(user["fsGroup"]), folder], check=True)
                 mounts.append(f"--volume={folder}:{mount['mountPath']}{':ro' * mount.get('readOnly', False)}")
@@ -83,9 +87,9 @@ class Node:
 
         podman("rm", "-f", name)
         podman(
-            *("run", "-d", "--name", name, "--network=host", "--pull=never", *self.hosts, *mounts, *extra),
+            *("run", "-d", "--name", name, "--network=host", "--pull=never", *hosts, *mounts, *extra),
             f"--user={user['runAsUser']}:{user['runAsGroup']}",
-            *(["--read-only", "--read-only-tmpfs=false"] if security["readOnlyRootFilesystem"] else []),
+            *(["--read-only", "--read-only-tmpfs=false"] if security.get("readOnlyRootFilesystem") else []),
             *([] if security["allowPrivilegeEscalation"] else ["--security-opt=no-new-privileges"]),
             *(f"--cap-drop={capability}" for capability in security["capabilities"]["drop"]),
             *(f"--env={key}={value}" for key, value in environment.items()),

@@ -10,8 +10,16 @@ if [ -n "${CONTAINER_LAB:-}" ]; then
   "$CONTAINER_LAB" setup
   "$CONTAINER_LAB" build
   engine=("$CONTAINER_LAB" podman) inside=("$CONTAINER_LAB" run)
+  "${engine[@]}" build -q -f tests/containers/java-stand-in.Dockerfile \
+    -t docker.io/library/eclipse-temurin:17-jre -t docker.io/library/maven:3.9-eclipse-temurin-17 tests/containers
+  "${engine[@]}" build -q -f tests/containers/flink-stand-in.Dockerfile \
+    -t docker.io/library/flink:1.20.3-scala_2.12-java17 tests/containers
+  # Maven in the build uses what the host's Maven has fetched.
+  "${engine[@]}" build -q -f services/flink/job-server.Dockerfile -v "$HOME/.m2:/root/.m2" \
+    -t docker.io/molbeam/flink-job-server:0.1.0 .
 else
-  docker compose build
+  docker compose --profile flink build
+  make flink-image
   engine=(docker) inside=(env)
 fi
 
@@ -26,6 +34,9 @@ else
   echo "Serving: TF Serving's image cannot be pulled, so molbeam's EMBEDDED SERVER STANDS IN for it."
 fi
 
-case $1 in *kubernetes*) inside+=("${KUBE_API:?must name the control-plane wrapper}") ;; esac
+if [[ $1 == *kubernetes* ]]; then
+  inside+=("${KUBE_API:?must name the control-plane wrapper}")
+  "$KUBE_API" true # it may have to install itself, and the checks run without a network
+fi
 "${inside[@]}" pytest -x -v -s "$@"
 echo "All checks passed. The serving image was: $SERVING_IMAGE_IS."

@@ -11,7 +11,7 @@ import grpc
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from molbeam import errors
-from molbeam.errors import UserError
+from molbeam.errors import UnavailableError, UserError
 from molbeam.runtime import allowed_cores
 from molbeam.settings import Settings
 
@@ -72,7 +72,17 @@ class Runner:
         except Exception as error:
             if found := _EXPLANATION.search(str(error)):
                 raise getattr(errors, found[1], UserError)(bytes.fromhex(found[2]).decode()) from None
+            if not self.is_local and (explanation := self._cluster_failure(error)):
+                raise UnavailableError(explanation) from None
             raise
+
+    def _cluster_failure(self, error: Exception) -> str | None:
+        """This process's stack says nothing about what went wrong elsewhere."""
+        if isinstance(error, grpc.FutureTimeoutError | grpc.RpcError):
+            return (
+                f"No Beam job server answers at {self._given.get('job_endpoint', 'its address')}. Check that it runs."
+            )
+        return f"The runner gave up. {error}" if "failed in state" in str(error) else None
 
 
 def explained(function: Callable[..., Any]) -> Callable[..., Any]:
