@@ -43,8 +43,8 @@ def from_molblock(block: bytes) -> Chem.Mol:
     # Only a sanitising parse settles implicit hydrogens and stereochemistry the way RDKit's own readers do. A record
     # with enough bonds to stall that is checked first.
     is_small = body[33:39] == b" V2000" and body[3:6].strip().isdigit() and int(body[3:6]) <= limits.RINGS
-    sanitised = _parse(text, sanitize=True) if is_small else None
-    molecule = sanitised or _parse(text)
+    sanitised = try_molblock(text, sanitize=True) if is_small else None
+    molecule = sanitised or try_molblock(text)
     if molecule is None:
         if b"M  END" not in body and not re.match(rb"[ \d]{2}\d[ \d]{2}\d", body):
             raise RecordError(f"not an SDF record: it begins with {as_text(block.strip()[:60] or title)!r}")
@@ -55,10 +55,10 @@ def from_molblock(block: bytes) -> Chem.Mol:
     _check(molecule)
     if molecule.HasQuery() and any(_is_atom_list(atom) for atom in molecule.GetAtoms()):
         raise RecordError("R group, placeholder or atom list")
-    return sanitised or _parse(text, sanitize=True) or _sanitised(molecule)
+    return sanitised or try_molblock(text, sanitize=True) or _sanitised(molecule)
 
 
-def _parse(text: str, sanitize: bool = False) -> Chem.Mol | None:
+def try_molblock(text: str | bytes, sanitize: bool = False) -> Chem.Mol | None:
     try:
         return Chem.MolFromMolBlock(text, sanitize=sanitize, removeHs=False)
     except (RuntimeError, ValueError, IndexError, OverflowError):

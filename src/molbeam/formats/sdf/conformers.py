@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rdkit import Chem
 
-from molbeam.formats.molecules import AROMATIC, LARGEST_RING, Conformer
+from molbeam.formats.molecules import AROMATIC, LARGEST_RING, Conformer, try_molblock
 from molbeam.formats.sdf.block import Indices, SdfBlock
 from molbeam.formats.sdf.ordinary import Atoms, Bonds, read_ordinary, select
 
@@ -87,7 +87,7 @@ def _perceive(block: SdfBlock, atoms: Atoms, bonds: Bonds) -> dict[int, _Perceiv
         own_bonds = slice(bond_edges[record], bond_edges[record + 1])
         parts = atom_lines[atom_edges[record] : atom_edges[record + 1]], bond_lines[own_bonds]
         text = b"".join([_HEADER % tuple(map(len, parts)), parts[0].tobytes(), parts[1].tobytes(), b"M  END\n"])
-        if heavy := Chem.MolFromMolBlock(text, removeHs=False):
+        if heavy := try_molblock(text, sanitize=True):
             orders = Chem.GetAdjacencyMatrix(heavy, useBO=True)[begin[own_bonds], end[own_bonds]]
             perceived[record] = _Perceived(heavy, orders, heavy.GetRingInfo().BondRings())
     return perceived
