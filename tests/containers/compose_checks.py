@@ -180,7 +180,7 @@ def test_the_flink_profile_gives_the_local_runners_counts_and_predictions(stack)
     assert (stack.folder / "flink.csv").read_text() == (stack.folder / "local.csv").read_text()
     jobs = stack.python("on-flink", "import requests; print(requests.get('http://flink-jobmanager:8081/jobs').text)")
     assert [job["status"] for job in json.loads(jobs.stdout)["jobs"]] == ["FINISHED"] * 5
-    stack.compose("--profile", "flink", "rm", "-sf", *reversed(FLINK))
+    stack.compose("--profile", "flink", "stop", *FLINK)
 
 
 @pytest.mark.parametrize(
