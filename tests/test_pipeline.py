@@ -196,21 +196,23 @@ def test_one_gzip_file_shared_by_workers_gives_the_same_data_set(tmp_path):
     assert outputs[0][-1]["record"][-1].as_py() > 17_900
 
 
-def test_a_job_server_that_is_down_gets_one_message(store):
+def listening_hosts():
+    listening = (found for found in psutil.Process().net_connections() if found.status == "LISTEN")
+    return {found.laddr.ip.removeprefix("::ffff:") for found in listening}
+
+
+def test_a_job_server_that_is_down_gets_one_message_and_loopback_workers_stay_on_loopback(store):
     address = f"127.0.0.1:{product.free_port()}"
     options = ["--runner=PortableRunner", f"--job_endpoint={address}", "--job_server_timeout=1"]
     with pytest.raises(UserError, match=f"No Beam job server answers at {address}"):
         call("preprocess", store=store, force=True, beam_options=[*options, "--environment_type=LOOPBACK"])
+    assert listening_hosts() <= {"127.0.0.1"}
 
 
 def test_the_local_runner_listens_on_loopback_alone(tmp_path):
-    def note_listeners(_):
-        listening = (found for found in psutil.Process().net_connections() if found.status == "LISTEN")
-        (tmp_path / "hosts").write_text(" ".join(found.laddr.ip for found in listening))
-
     with Runner(product.recipe(workers=2).settings).pipeline("multi_threading", 2) as pipeline:
-        _ = pipeline | beam.Create([0]) | beam.Map(note_listeners)
-    assert {host.removeprefix("::ffff:") for host in (tmp_path / "hosts").read_text().split()} == {"127.0.0.1"}
+        _ = pipeline | beam.Create([0]) | beam.Map(lambda _: (tmp_path / "hosts").write_text(repr(listening_hosts())))
+    assert (tmp_path / "hosts").read_text() == repr({"127.0.0.1"})
 
 
 def four_processes(bucket, tmp_path, *sources):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any, Literal
 from unittest import mock
 
@@ -24,7 +24,7 @@ _EXPLANATION = re.compile(r"molbeam-(\w+)-([0-9a-f]+)-")
 
 @contextmanager
 def _on_loopback() -> Iterator[None]:
-    """Beam's local runner serves its workers without authentication on every interface, and has no option for that."""
+    """Beam serves local and LOOPBACK workers without authentication on every interface, and has no option for that."""
     create = grpc.server
 
     def loopback_server(*arguments: Any, **keywords: Any) -> Any:
@@ -64,10 +64,7 @@ class Runner:
     def pipeline(self, mode: Mode, tasks: int) -> Iterator[beam.Pipeline]:
         """`mode` and `tasks` size the local runner. Other runners go by their own options."""
         try:
-            with (
-                _on_loopback() if self.is_local else nullcontext(),
-                beam.Pipeline(options=self._options(mode, tasks)) as pipeline,
-            ):
+            with _on_loopback(), beam.Pipeline(options=self._options(mode, tasks)) as pipeline:
                 yield pipeline
         except Exception as error:
             if found := _EXPLANATION.search(str(error)):
