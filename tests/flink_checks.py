@@ -135,3 +135,11 @@ def test_flink_gives_what_the_local_runner_gives(flink, bucket, tmp_path, recipe
     difference = max(abs(one["prediction"] - other["prediction"]) for one, other in zip(found, expected, strict=True))
     print(f"{recipe}: {len(found):,} predictions, the largest difference {difference:g}")
     assert difference <= 1e-5
+
+
+def test_a_job_server_that_beam_starts_ends_with_the_command(tmp_path):
+    call("extract", store=tmp_path / "molbeam-store")
+    flags = ["--runner=FlinkRunner", "--flink_version=1.20", "--parallelism=2", "--environment_type=LOOPBACK"]
+    jar = f"--flink_job_server_jar={os.environ['FLINK_JOB_SERVER_JAR']}"
+    assert "2,000 kept" in cli("preprocess", "--", *flags, jar, cwd=tmp_path).stdout
+    assert [process for process in psutil.process_iter(["cwd"]) if process.info["cwd"] == str(tmp_path)] == []

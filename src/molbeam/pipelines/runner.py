@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, Literal
 from unittest import mock
 
 import apache_beam as beam
 import grpc
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.job_server import StopOnExitJobServer
 
 from molbeam import errors
 from molbeam.errors import UnavailableError, UserError
@@ -34,6 +35,19 @@ def _on_loopback() -> Iterator[None]:
         return server
 
     with mock.patch.object(grpc, "server", loopback_server):
+        yield
+
+
+@contextmanager
+def _stopping_job_servers() -> Iterator[None]:
+    """Beam leaves a job server that it has started to the interpreter's shutdown, which molbeam skips."""
+    start = StopOnExitJobServer.start
+
+    def start_until_the_end(server: StopOnExitJobServer) -> Any:
+        started.callback(server.stop)
+        return start(server)
+
+    with ExitStack() as started, mock.patch.object(StopOnExitJobServer, "start", start_until_the_end):
         yield
 
 
@@ -64,7 +78,7 @@ class Runner:
     def pipeline(self, mode: Mode, tasks: int) -> Iterator[beam.Pipeline]:
         """`mode` and `tasks` size the local runner. Other runners go by their own options."""
         try:
-            with _on_loopback(), beam.Pipeline(options=self._options(mode, tasks)) as pipeline:
+            with _on_loopback(), _stopping_job_servers(), beam.Pipeline(options=self._options(mode, tasks)) as pipeline:
                 yield pipeline
         except Exception as error:
             if found := _EXPLANATION.search(str(error)):
