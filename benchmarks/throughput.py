@@ -107,7 +107,7 @@ def phases(recipe, folder, store, first_store, reference, every_phase):
 
 
 def report(title, results, reader):
-    columns = ("Phase", "Records", "Seconds", "Records/s", "Peak MB", "Further records/s", f"{reader}'s", "Ratio")
+    columns = ("Phase", "Records", "Seconds", "Records/s", "Peak MB", "Further records/s", reader, "Ratio")
     heading(title, *columns)
     for phase in next(iter(results.values())):
         runs = [(size, measured[phase]) for size, measured in results.items()]
